@@ -1,0 +1,62 @@
+# yaml-language-server: $schema=params.schema.json
+# Every key is described in docs/params.md.
+
+downloads: {}            # name: {url, sha256} or {hub, config, revision}; lands in data/downloads/NAME
+
+sources:
+  stories:
+    path: data/raw/stories   # a file or a folder, anywhere
+    kind: text               # text | chat | pair
+    # files: "*.txt"         # a pattern, or one for each ready-made split: {train: "train.*", valid: "dev.*"}
+    # format: jsonl          # by default from the file's name
+    # field: text            # which column; for a pair, two columns or two file suffixes: [en, de]
+    # encoding: utf-8        # a byte-order mark wins
+    # group: author          # documents with the same value share a split
+    # keep: [label]          # columns that travel to the batch
+    # on_error: fail         # fail | skip (counted, and listed with file and line)
+
+clean:
+  unit: document         # document | paragraph | line
+  normalize: NFC         # NFC | NFKC | NFD | NFKD | none
+  dedup: none            # none | exact | near
+
+vocab:
+  type: bpe              # char | byte | word | bpe | unigram | wordpiece | pretrained
+  size: 8192
+  name: null             # pretrained: a Hub name, or a folder or file in data/tokenizers
+  revision: null
+  special: {}            # tokens to add, such as {pad: <pad>, sep: <sep>}
+  pad_to_multiple: 1
+  sample_bytes: 100000000
+
+tokenize:
+  bos: auto              # auto | true | false
+  eos: auto
+  template: auto         # chats: auto | builtin | plain | a file in data/tokenizers
+  prefix: ""             # pairs: text before the source side
+
+window:
+  context_length: 256
+  stride: null           # null = context_length
+  mode: auto             # concat | slide | pack | single; auto = concat for text, else single
+  lead_in: false         # slide: start from padding
+  examples: conversation # chats: conversation | turn
+  loss: assistant        # chats: assistant | last | all
+  too_long: fail         # fail | drop | keep_start | keep_end
+  cut_side: both         # pairs: both | source | target
+  min_length: 0
+  max_length: null
+
+split:
+  valid: 0.05            # a share, or a whole number of documents
+  test: 0.05
+  by: auto               # document | unit | position; auto = the first that gives 100 groups
+  seed: 0
+  limit: null            # the most windows in each split, or {train: ..., valid: ...}
+
+export:
+  path: data/export
+
+run:                     # how, not what: no stage depends on it
+  engine: local          # local | ray
+  workers: null          # null = one a core

@@ -1,0 +1,1 @@
+"""What every stage shares: params, shards, the ledger and the executor."""

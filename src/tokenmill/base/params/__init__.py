@@ -1,0 +1,98 @@
+"""params.yaml, typed and checked as a whole, so that any mistake stops the first stage."""
+
+import re
+from pathlib import Path
+from typing import Annotated
+
+from ruamel.yaml import YAML, YAMLError
+
+from tokenmill.base.errors import InputError, suggest
+from tokenmill.base.params.clean import Clean
+from tokenmill.base.params.run import Run
+from tokenmill.base.params.section import Section, about, parse
+from tokenmill.base.params.sources import Download, Source
+from tokenmill.base.params.tokens import Tokenize, Vocab
+from tokenmill.base.params.windows import Export, Split, Window
+from tokenmill.format import ROW_COLUMNS, SEGMENT_COLUMNS, Mode
+
+__all__ = [
+    "Clean", "Download", "Export", "Params", "Run", "Source", "Split", "Tokenize", "Vocab",
+    "Window", "load_params",
+]  # fmt: skip
+
+TAKEN_COLUMNS = {*ROW_COLUMNS, *SEGMENT_COLUMNS}
+
+
+class Params(Section, frozen=True, kw_only=True):
+    downloads: Annotated[dict[str, Download], about("Files to fetch, by name.")] = {}
+    sources: Annotated[dict[str, Source], about("The files to read, by name.")]
+    clean: Clean = Clean()
+    vocab: Vocab = Vocab()
+    tokenize: Tokenize = Tokenize()
+    window: Window = Window()
+    split: Split = Split()
+    export: Export = Export()
+    run: Run = Run()
+
+    @property
+    def exported(self) -> dict[str, Source]:
+        """The sources that end in the export, by name: DVC takes no notice of their order."""
+        return {name: s for name, s in sorted(self.sources.items()) if not s.benchmark}
+
+    def mode(self, name: str) -> Mode:
+        source = self.sources[name]
+        return self.window.of(name).mode_for(source.kind, bool(source.keep))
+
+    def check(self, place: str) -> None:
+        if not self.exported:
+            raise InputError("sources has nothing to export; add one, such as `books: {path: ...}`")
+        for section, names in (("downloads", self.downloads), ("sources", self.sources)):
+            for name in names:
+                if not re.fullmatch(r"[^\W\d][\w-]*", name):
+                    raise InputError(
+                        f"{section}.{name}: a name starts with a letter, "
+                        "and has only letters, digits, _ and -; rename it"
+                    )
+        self._check_overrides()
+        for name in self.exported:
+            self._check_window(name)
+
+    def _check_overrides(self) -> None:
+        for key in ("clean", "tokenize", "window", "split"):
+            section = getattr(self, key)
+            for name, values in section.overrides.items():
+                place = f"{key}.overrides.{name}"
+                if name not in self.sources:
+                    raise InputError(f"{place} is not a source; {suggest(name, self.sources)}")
+                for shared in values.keys() & {"context_length", "seed", "overrides"}:
+                    raise InputError(f"{place}.{shared}: set {key}.{shared}, for all sources")
+                section.of(name)
+
+    def _check_window(self, name: str) -> None:
+        source, window, mode = self.sources[name], self.window.of(name), self.mode(name)
+        streamed = mode in ("concat", "slide")
+        own = self.window.overrides.get(name, {})
+        # A key set for all sources is wrong only where it could serve none of them.
+        modes = {mode} if "stride" in own else set(map(self.mode, self.exported))
+        if window.step < window.context_length and not modes & {"concat", "slide"}:
+            raise InputError(f"window.stride has no effect in mode {mode}; set it to null")
+        modes = {mode} if "lead_in" in own else set(map(self.mode, self.exported))
+        if window.lead_in and "slide" not in modes:
+            raise InputError(f"window.lead_in needs window.mode slide, but {name} has {mode}")
+        if streamed and source.kind != "text":
+            raise InputError(
+                f"window.mode {mode} would cut through the {source.kind}s of {name}; "
+                f"set window.overrides.{name}.mode to single or pack"
+            )
+        if source.keep and mode != "single":
+            raise InputError(f"sources.{name}.keep needs window.mode single, not {mode}")
+        for column in TAKEN_COLUMNS.intersection(source.keep):
+            raise InputError(f"sources.{name}.keep: the export has its own {column!r}; rename it")
+
+
+def load_params(path: Path = Path("params.yaml")) -> Params:
+    try:
+        # DVC reads YAML 1.2, and so must we: in 1.1, `no` is false and `1e-3` is text.
+        return parse(Params, YAML(typ="safe", pure=True).load(path.read_bytes()), "")
+    except (InputError, YAMLError) as error:
+        raise InputError(f"{path}: {error}") from None

@@ -1,0 +1,137 @@
+"""The export format: all that the pipeline and the loader share. docs/export.md describes it."""
+
+from enum import IntEnum
+from typing import Any, Literal
+
+import msgspec
+import xxhash
+
+FORMAT_VERSION = 1
+MANIFEST = "manifest.json"
+TOKENIZER = "tokenizer"
+SPLITS = ("train", "valid", "test", "predict")
+IGNORE = -100  # a target that torch's losses skip
+
+Kind = Literal["text", "chat", "pair"]
+Mode = Literal["concat", "slide", "pack", "single"]
+
+
+class Role(IntEnum):
+    """What a part of a document, and so a segment of a row, is."""
+
+    TEXT = 0
+    SYSTEM = 1
+    USER = 2
+    ASSISTANT = 3  # a reply, through its end-of-turn token
+    TOOL = 4
+    SEPARATOR = 5  # what a template puts before a reply
+    TRAILER = 6  # what a template puts after a reply's end-of-turn token
+    SOURCE = 7
+    TARGET = 8
+    TOOLS = 9  # JSON of the tools on offer; in text shards only
+    CALLS = 10  # JSON of the tool calls of the reply before it; in text shards only
+
+
+# A row holds `windows` windows. Think of `padding` pad tokens before `input_ids`: in modes concat
+# and slide, window i is the context_length + 1 tokens from i * stride on, or as many as are left.
+# In modes pack and single the row is the window.
+ROW_COLUMNS = {
+    "input_ids": "the tokens, with no padding",
+    "source": "the source's name",
+    "windows": "how many windows the row holds; 0 if its tokens leave nothing to predict",
+    "causal_windows": "the same for a view that sees context_length tokens, at most one more",
+    "padding": "how many pad tokens of lead-in come before the tokens",
+    "overlap": "how many leading tokens, lead-in included, the row before this one holds too",
+}
+# Lists with one entry for each segment. A row's segments tile its `input_ids`.
+SEGMENT_COLUMNS = {
+    "segment_length": "its number of tokens",
+    "segment_role": "its Role",
+    "segment_scored": "whether its tokens are targets",
+    "segment_opens": "whether it opens a record or an example: positions restart here",
+    "segment_document": "its document's id",
+    "segment_offset": "where its record starts in the document, in characters",
+    "segment_start": "where it starts in its record, in tokens",
+    "segment_file": "its document's file, inside the source's path",
+    "segment_line": "the line or row of that file at which its record starts, from 1",
+}
+
+
+class RowGroup(msgspec.Struct, frozen=True, array_like=True):
+    rows: int
+    windows: int
+    causal_windows: int
+    tokens: int
+
+
+class File(msgspec.Struct, frozen=True):
+    """One Parquet file: one split of one shard of one source."""
+
+    path: str  # inside the export
+    source: str
+    split: str
+    size: int
+    digest: str
+    row_groups: list[RowGroup]
+
+
+class Counts(msgspec.Struct, frozen=True):
+    """One split of one source."""
+
+    documents: int
+    windows: int
+    tokens: int  # a token that neighbouring rows share counts once
+    targets: int  # under `shifted` (pairs: `seq2seq`), each token once
+    longest: int  # tokens in the longest window
+
+
+class Source(msgspec.Struct, frozen=True):
+    kind: Kind
+    mode: Mode
+    stride: int
+    lead_in: bool
+    keep: list[str]
+    split_by: str
+    splits: dict[str, Counts]  # only those that have rows
+    fingerprint: str  # of this source's files and of how their rows are read
+
+
+class Vocabulary(msgspec.Struct, frozen=True):
+    size: int  # one past the largest id, rounded up to `vocab.pad_to_multiple`
+    dtype: Literal["uint8", "uint16", "uint32"]
+    pad_id: int  # what fills a batch: the pad token, else the end token, else 0
+    special: dict[str, int]  # bos, eos, pad, sep, ... as far as the tokenizer has them
+    fingerprint: str  # of tokenizer.json
+
+
+class KeptColumn(msgspec.Struct, frozen=True):
+    """A column from `keep`. Strings are stored as indices into `labels`; a missing value is null."""
+
+    dtype: Literal["int64", "float64"]
+    labels: list[str] | None = None
+
+
+class Manifest(msgspec.Struct, frozen=True, kw_only=True):
+    format_version: int = FORMAT_VERSION
+    fingerprint: str = ""
+    context_length: int
+    vocabulary: Vocabulary
+    sources: dict[str, Source]
+    kept: dict[str, KeptColumn]
+    params: dict[str, Any]
+    ledger: dict[str, dict[str, Any]]  # stage, then source
+    tokenizer_files: dict[str, str]  # the digest of each file in the tokenizer's folder
+    files: list[File]  # in the corpus's order
+
+    def own_fingerprint(self) -> str:
+        """What `fingerprint` must be: the digest of all else in the manifest."""
+        return fingerprint(msgspec.structs.replace(self, fingerprint=""))
+
+
+def digest(data: bytes | memoryview) -> str:
+    return xxhash.xxh3_128_hexdigest(data)
+
+
+def fingerprint(value: object) -> str:
+    """The digest of anything that JSON can hold, whatever the order of its keys."""
+    return digest(msgspec.json.encode(value, order="sorted"))

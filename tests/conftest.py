@@ -1,0 +1,37 @@
+import functools
+
+import pytest
+from hypothesis import HealthCheck, settings
+from project import Project
+
+settings.register_profile(
+    "seeded",
+    derandomize=True,
+    database=None,
+    deadline=None,
+    max_examples=30,
+    suppress_health_check=list(HealthCheck),
+)
+settings.load_profile("seeded")
+
+
+@pytest.fixture
+def project(tmp_path):
+    return Project(tmp_path / "project")
+
+
+@functools.cache
+def why_no_hub():
+    from huggingface_hub import get_hf_file_metadata, hf_hub_url
+
+    try:
+        get_hf_file_metadata(hf_hub_url("openai-community/gpt2", "config.json"), timeout=20)
+    except Exception as error:
+        return f"the Hugging Face Hub cannot be reached: {type(error).__name__}"
+
+
+@pytest.fixture(scope="session")
+def hub():
+    """For tests that need a model from the Hub."""
+    if reason := why_no_hub():
+        pytest.skip(reason)
