@@ -72,12 +72,17 @@ def read_cleaned(cleaned: Path, ingested: Path) -> pa.Table:
     return records.set_column(records.schema.get_field_index("texts"), "texts", originals)
 
 
-def _spare_pandas_import() -> None:
-    """pyarrow imports pandas to make its first array, which would double a stage's start-up."""
-    if "pandas" not in sys.modules:
-        sys.modules["pandas"] = None  # type: ignore[assignment]
-        pa.array([])
-        del sys.modules["pandas"]
+class _NoPandas:
+    """An import hook under which pandas looks absent."""
+
+    @staticmethod
+    def find_spec(name: str, path: object, target: object = None) -> None:
+        if name == "pandas":
+            raise ImportError(name)
 
 
-_spare_pandas_import()
+# pyarrow looks for pandas once, to make its first array. That import would double the start-up
+# of each stage. `to_pandas` looks again, and still works.
+sys.meta_path.insert(0, _NoPandas)
+pa.array([])
+sys.meta_path.remove(_NoPandas)
