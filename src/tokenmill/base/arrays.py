@@ -33,15 +33,11 @@ def run_sums(values: Array, offsets: Array) -> Array:
 
 
 def gather(values: Array, starts: Array, lengths: Array) -> Array:
-    """`values[ranges(starts, lengths)]`, copied a run at a time and with no index for each item."""
-    # Arrow takes binary values by memcpy, and asks of their offsets only that each pair ascends.
-    bounds = np.stack([starts, starts + lengths], axis=1).astype(np.int64) * values.itemsize
-    buffers = [None, pa.py_buffer(bounds), pa.py_buffer(values)]
-    if not len(bounds):
-        return values[:0]
-    runs = pa.Array.from_buffers(pa.large_binary(), bounds.size - 1, buffers)
-    taken = runs.take(np.arange(0, bounds.size, 2))
-    return np.frombuffer(taken.buffers()[2], values.dtype, int(lengths.sum()))
+    """The runs `values[start : start + length]`, end to end."""
+    if lengths.sum() <= 32 * len(lengths):  # short runs are quicker by the item than by the run
+        return values[ranges(starts, lengths)]
+    runs = pa.LargeListViewArray.from_arrays(starts, lengths, values)
+    return numbers(runs.flatten())
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:

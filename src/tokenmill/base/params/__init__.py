@@ -54,8 +54,9 @@ class Params(Section, frozen=True, kw_only=True):
                         "and has only letters, digits, _ and -; rename it"
                     )
         self._check_overrides()
+        modes = set(map(self.mode, self.exported))
         for name in self.exported:
-            self._check_window(name)
+            self._check_window(name, modes)
 
     def _check_overrides(self) -> None:
         for key in ("clean", "tokenize", "window", "split"):
@@ -68,15 +69,15 @@ class Params(Section, frozen=True, kw_only=True):
                     raise InputError(f"{place}.{shared}: set {key}.{shared}, for all sources")
                 section.of(name)
 
-    def _check_window(self, name: str) -> None:
+    def _check_window(self, name: str, all_modes: set[Mode]) -> None:
         source, window, mode = self.sources[name], self.window.of(name), self.mode(name)
         streamed = mode in ("concat", "slide")
         own = self.window.overrides.get(name, {})
         # A key set for all sources is wrong only where it could serve none of them.
-        modes = {mode} if "stride" in own else set(map(self.mode, self.exported))
+        modes = {mode} if "stride" in own else all_modes
         if window.step < window.context_length and not modes & {"concat", "slide"}:
             raise InputError(f"window.stride has no effect in mode {mode}; set it to null")
-        modes = {mode} if "lead_in" in own else set(map(self.mode, self.exported))
+        modes = {mode} if "lead_in" in own else all_modes
         if window.lead_in and "slide" not in modes:
             raise InputError(f"window.lead_in needs window.mode slide, but {name} has {mode}")
         if streamed and source.kind != "text":

@@ -29,7 +29,10 @@ class Overridable(Section, frozen=True, kw_only=True):
 
     def of(self, source: str) -> Self:
         """The values that hold for one source."""
-        values = msgspec.to_builtins(self) | self.overrides.get(source, {}) | {"overrides": {}}
+        shared = msgspec.structs.replace(self, overrides={})
+        if source not in self.overrides:
+            return shared
+        values = msgspec.to_builtins(shared) | self.overrides[source]
         return parse(type(self), values, f"{type(self).__name__.lower()}.overrides.{source}")
 
 
