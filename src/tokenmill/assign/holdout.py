@@ -1,0 +1,161 @@
+"""Carve valid and test from each source's training text: by hash, or by position."""
+
+from fractions import Fraction
+
+import numpy as np
+
+from tokenmill.assign.table import TEST, TRAIN, VALID, SideTable, among, distinct
+from tokenmill.base.arrays import Array, mix, offsets_of, run_starts
+from tokenmill.base.errors import InputError
+from tokenmill.base.layout import Shard
+from tokenmill.base.params import Params
+from tokenmill.format import SPLITS
+
+ENOUGH_GROUPS = 100
+Sizes = dict[int, int | float]  # a share or a count, for each split to carve
+
+
+def hold_out(table: SideTable, params: Params) -> dict[str, str]:
+    """Set the split of each record that has no ready-made one. Return each source's method."""
+    methods, hashed = {}, []
+    for name in params.exported:
+        settings = params.split.of(name)
+        given = {shard.split for shard, _ in table.each(name)}
+        asked = {VALID: settings.valid, TEST: settings.test}
+        sizes = {held: size for held, size in asked.items() if size and SPLITS[held] not in given}
+        if "train" not in given or not sizes:
+            methods[name] = "none" if given == {"train"} else "ready-made"
+            continue
+        pool = Pool(table, name, params)
+        methods[name], keys, sizes = pool.choose_method(sizes)
+        if keys is None:
+            pool.cut_by_position(sizes)
+        else:
+            pool.store(_by_hash(keys, sizes, settings.seed))
+            hashed.append((pool, keys))
+        pool.refuse_empty(sizes, methods[name])
+    if len(hashed) > 1:
+        _agree_across_sources(hashed)
+    return methods
+
+
+class Pool:
+    """The records of one source that are in no ready-made split but train."""
+
+    def __init__(self, table: SideTable, name: str, params: Params) -> None:
+        self.table, self.name = table, name
+        self.source, self.by = params.sources[name], params.split.of(name).by
+        found = [(shard, rows) for shard, rows in table.each(name) if shard.split == "train"]
+        self.shards: list[Shard] = [shard for shard, _ in found]
+        self.slices = [rows for _, rows in found]
+        self.plain = self.source.kind == "text" and not (self.source.group or self.source.keep)
+        self.cuttable = self.plain and params.clean.of(name).unit == "document"
+
+    def column(self, name: str) -> Array:
+        return self.table.column(name, self.shards)
+
+    def load(self) -> Array:
+        return np.concatenate([self.table.split[rows] for rows in self.slices])
+
+    def store(self, split: Array) -> None:
+        ends = np.cumsum([rows.stop - rows.start for rows in self.slices])
+        for rows, part in zip(self.slices, np.split(split, ends[:-1]), strict=True):
+            self.table.split[rows] = part
+
+    def keys(self, by: str) -> Array:
+        """For each record, the hash of its group, or else of its whole document or unit."""
+        hashes = self.column("hash")
+        opens = run_starts(self.column("document")) if by == "document" else self.column("starts")
+        if not opens.all():
+            opens[0] = True
+            firsts = np.flatnonzero(opens)
+            hashes = np.repeat(np.add.reduceat(hashes, firsts), np.diff(firsts, append=len(opens)))
+        if self.source.group:
+            groups = self.column("group")
+            np.copyto(hashes, groups, where=groups != 0)
+        return hashes
+
+    def choose_method(self, sizes: Sizes) -> tuple[str, Array | None, Sizes]:
+        """The method, the keys to hash unless it is `position`, and the sizes to take."""
+        if self.by == "position":
+            if self.source.group:
+                raise InputError(
+                    f"split.by position would divide the groups of {self.name}; set it to document"
+                )
+            return "position", None, sizes
+        if self.by != "auto":
+            return self.by, self.keys(self.by), sizes
+        counted = sum(size for size in sizes.values() if isinstance(size, int))
+        for by in ("document", "unit") if self.plain else ("document",):
+            keys = self.keys(by)
+            groups = len(distinct(keys))
+            if groups >= ENOUGH_GROUPS and groups > counted:
+                return by, keys, sizes
+            if not self.plain or groups > counted > 0:
+                # So few groups could all miss a hashed share. A count cannot.
+                counts = {held: _count(size, groups) for held, size in sizes.items()}
+                return by, keys, dict(counts)
+        return "position", None, sizes
+
+    def cut_by_position(self, sizes: Sizes) -> None:
+        """Hold out the source's end: test is its last characters, and valid those before."""
+        edges = offsets_of(self.column("chars"))
+        total = int(edges[-1])
+        units = np.append(edges[:-1][self.column("starts")], total)
+        split, end, taken = self.load(), total, Fraction(0)
+        for held in sorted(sizes, reverse=True):
+            size, last_unit = sizes[held], int(np.searchsorted(units, end))
+            if isinstance(size, int):
+                start = int(units[max(last_unit - size, 0)])
+                taken = Fraction(total - start, total)
+            else:
+                taken += Fraction(str(size))
+                start = max(int(total * (1 - taken)), 0)
+                if not self.cuttable:  # the nearest border between units that leaves it one
+                    nearest = int(np.abs(units - start).argmin())
+                    start = int(units[max(min(nearest, last_unit - 1), 0)])
+            first, stop = np.searchsorted(edges[:-1], [start, end])
+            split[first:stop] = held
+            if start < end and edges[first] != start:
+                row = np.concatenate([np.arange(r.start, r.stop) for r in self.slices])[first - 1]
+                self.table.borders[int(row), held] = start - int(edges[first - 1])
+            end = min(start, end)
+        self.store(split)
+
+    def refuse_empty(self, sizes: Sizes, method: str) -> None:
+        present = set(np.flatnonzero(np.bincount(self.load())).tolist())
+        for row, held in self.table.borders:
+            if any(rows.start <= row < rows.stop for rows in self.slices):
+                present.add(held)
+        if TRAIN not in present:
+            raise InputError(
+                f"source {self.name}: split.valid and split.test, by {method}, leave nothing to "
+                "train on; lower them, or add text"
+            )
+        for held in sorted(sizes.keys() - present):
+            raise InputError(
+                f"source {self.name}: the {SPLITS[held]} split, by {method}, comes out empty; "
+                f"set split.{SPLITS[held]} to a larger share, to a whole number, or to 0"
+            )
+
+
+def _count(size: int | float, groups: int) -> int:
+    return size if isinstance(size, int) else max(1, round(size * groups))
+
+
+def _by_hash(keys: Array, sizes: Sizes, seed: int) -> Array:
+    """Test takes the lowest hashes and valid the highest, so neither moves when the other grows."""
+    split = np.full(len(keys), TRAIN, np.int8)
+    for held, size in sizes.items():
+        draws = mix(keys, seed) if held == TEST else ~mix(keys, seed)
+        last = distinct(draws)[:size][-1] if isinstance(size, int) else np.uint64(size * 2**64)
+        split[draws <= last] = held
+    return split
+
+
+def _agree_across_sources(hashed: list[tuple[Pool, Array]]) -> None:
+    """What one source holds out, so do the others, though their shares or counts differ."""
+    for held in (VALID, TEST):
+        chosen = distinct(np.concatenate([keys[pool.load() == held] for pool, keys in hashed]))
+        for pool, keys in hashed:
+            pool.store(np.where(among(keys, chosen), np.int8(held), pool.load()))

@@ -1,0 +1,64 @@
+"""The side table: a row for each cleaned record of the whole corpus, and no text."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import numpy as np
+import pyarrow as pa
+
+from tokenmill.base.arrays import Array, numbers, offsets_of, run_starts
+from tokenmill.base.layout import CLEANED, Shard
+from tokenmill.base.shards import ASSIGNED_SCHEMA, read_table, write_table
+from tokenmill.format import SPLITS
+
+TRAIN, VALID, TEST = range(3)
+
+
+class SideTable:
+    """Each record's split. Other columns are read from the shards when they are asked for."""
+
+    def __init__(self, shards: list[Shard]) -> None:
+        self.shards = shards
+        sizes = [read_table(shard.under(CLEANED)).num_rows for shard in shards]
+        self.offsets = offsets_of(sizes)
+        self.split = np.repeat(np.array([SPLITS.index(s.split) for s in shards], np.int8), sizes)
+        # Borders inside a record: the character at which (row, split) starts.
+        self.borders: dict[tuple[int, int], int] = {}
+
+    def each(self, source: str | None = None) -> Iterator[tuple[Shard, slice]]:
+        """The shards of one source, or of all, each with its rows."""
+        for shard, start, stop in zip(self.shards, self.offsets, self.offsets[1:], strict=False):
+            if source in (None, shard.source):
+                yield shard, slice(start, stop)
+
+    def column(self, name: str, shards: list[Shard] | None = None) -> Array:
+        """A column of the cleaned records of these shards, or of all."""
+        paths = [shard.under(CLEANED) for shard in shards or self.shards]
+        # A copy lets go of each file, so that its pages do not stay mapped.
+        return np.concatenate([numbers(read_table(path)[name]).copy() for path in paths])
+
+    def write(self, folder: Path) -> None:
+        for shard, rows in self.each():
+            split = self.split[rows]
+            inside = {held: np.zeros(len(split), np.int32) for held in (VALID, TEST)}
+            for (row, held), character in self.borders.items():
+                if rows.start <= row < rows.stop:
+                    inside[held][row - rows.start] = character
+            table = pa.table([split, inside[VALID], inside[TEST]], schema=ASSIGNED_SCHEMA)
+            write_table(shard.under(folder), table)
+
+
+def distinct(values: Array) -> Array:
+    ordered = np.sort(values)
+    return ordered[run_starts(ordered)]
+
+
+def among(values: Array, ordered: Array) -> Array:
+    """A mask of the values that are in the sorted array `ordered`."""
+    found = np.zeros(len(values), bool)
+    for start in range(0, len(values) if len(ordered) else 0, 1 << 20):  # bounds the temporaries
+        part = values[start : start + (1 << 20)]
+        order = np.argsort(part)  # a search for ascending values stays in the CPU's cache
+        places = np.minimum(np.searchsorted(ordered, part[order]), len(ordered) - 1)
+        found[start + order] = ordered[places] == part[order]
+    return found
