@@ -17,6 +17,7 @@ from pathlib import Path
 from typing import Any
 
 import psutil
+
 from tests.project import ENV, ROOT, Project
 
 HERE = ROOT / "benchmarks"
