@@ -48,7 +48,7 @@ stages:
     cmd: python -m stages.vocab
     deps: [data/ingested, data/cleaned, data/assigned, data/tokenizers, stages/vocab.py,
            src/tokenmill/vocab, *scripts, *package, *base, *format]
-    params: [vocab]
+    params: [sources, vocab]
     outs: [data/vocab]
 
   tokenize:
@@ -69,7 +69,8 @@ stages:
     cmd: python -m stages.split
     deps: [data/windowed, stages/split.py, src/tokenmill/split.py,
            *scripts, *package, *base, *format]
-    params: [split]
+    # DVC empties `export.path` before the export stage starts, so this one checks that folder.
+    params: [split, export]
     outs: [data/split]
 
   export:
@@ -77,11 +78,13 @@ stages:
     deps: [data/vocab, data/tokenized, data/windowed, data/split, stages/export.py,
            src/tokenmill/export, *scripts, *package, *base, *format]
     params: [sources, clean, vocab, tokenize, window, split]
-    outs: ["${export.path}"]
+    outs: ["${export.path}", data/metrics/lengths.csv]
     metrics: [data/metrics/summary.json]
-    plots:
-      - data/metrics/lengths.csv:
-          template: linear
-          x: log2_tokens
-          y: share
-          title: Lengths of records and of windows
+
+plots:
+  - Lengths:
+      x: log2_tokens
+      y:
+        data/metrics/lengths.csv: [records, windows]
+      x_label: log2 of the length in tokens
+      y_label: share

@@ -71,6 +71,16 @@ class Index(msgspec.Struct, frozen=True):
         return msgspec.json.decode((folder / INDEX).read_bytes(), type=Index)
 
 
+def local_file(name: str, key: str) -> Path | None:
+    """The file or folder in data/tokenizers that the param `key` names, if there is one."""
+    for path in (TOKENIZERS / name, Path(name).expanduser()):
+        if path.exists() and path.resolve().is_relative_to(TOKENIZERS.resolve()):
+            return path
+    if Path(name).expanduser().exists() or (TOKENIZERS / name).exists():
+        raise InputError(f"{key}: DVC would not see edits to {name}; copy it into {TOKENIZERS}")
+    return None
+
+
 def write_json(path: Path, value: object) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n")

@@ -80,6 +80,12 @@ class Params(Section, frozen=True, kw_only=True):
         modes = {mode} if "lead_in" in own else all_modes
         if window.lead_in and "slide" not in modes:
             raise InputError(f"window.lead_in needs window.mode slide, but {name} has {mode}")
+        whole = "single" in all_modes or any(s.kind != "text" for s in self.exported.values())
+        if (window.min_length or window.max_length) and not whole:
+            raise InputError(
+                f"window.min_length and max_length have no effect on text in mode {mode}; "
+                "use mode single, or the length filters of clean"
+            )
         if streamed and source.kind != "text":
             raise InputError(
                 f"window.mode {mode} would cut through the {source.kind}s of {name}; "

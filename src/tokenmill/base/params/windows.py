@@ -1,10 +1,11 @@
 """The sections `window`, `split` and `export`."""
 
+from pathlib import Path
 from typing import Annotated, Literal
 
 from tokenmill.base.errors import InputError
 from tokenmill.base.params.section import NonNegative, Overridable, Positive, Section, about
-from tokenmill.format import Kind, Mode
+from tokenmill.format import MANIFEST, SPLITS, TOKENIZER, Kind, Mode
 
 Side = Literal["source", "target"]
 SplitName = Literal["train", "valid", "test", "predict"]
@@ -111,3 +112,18 @@ class Export(Section, frozen=True, kw_only=True):
     path: Annotated[str, about("The export's folder. Each build replaces all of it.")] = (
         "data/export"
     )
+
+    def check(self, place: str) -> None:
+        folder = Path(self.path)
+        if not self.path or self.path.startswith("~") or "{}" in self.path:
+            raise InputError(f"{place}.path cannot be {self.path!r}; spell out a folder's path")
+        if folder.is_file():
+            raise InputError(f"{place}.path is the file {folder}; name a new folder")
+        # An export has its tokenizer from its first moment, even if its build was killed.
+        found = {entry.name for entry in folder.glob("[!.]*")}
+        own = {*SPLITS, TOKENIZER, MANIFEST, f"{MANIFEST}.draft", "README.md"}
+        if others := sorted(found - own if TOKENIZER in found else found):
+            raise InputError(
+                f"{place}.path: a build would delete {folder / others[0]}, which is no part of an "
+                "export; move it, or name a new folder"
+            )

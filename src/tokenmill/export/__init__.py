@@ -1,0 +1,1 @@
+"""Write the export: Parquet files, the tokenizer, a dataset card and, last, the manifest."""

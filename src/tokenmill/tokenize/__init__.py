@@ -1,0 +1,1 @@
+"""Text to ids: exactly those that `tokenizers` gives, by the fastest engine that agrees with it."""

@@ -1,0 +1,90 @@
+"""Choose an engine for each shard, by checking it against `tokenizers` on that shard's text."""
+
+import functools
+from collections.abc import Callable
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from tokenizers import Tokenizer
+
+from tokenmill.base.arrays import utf8
+from tokenmill.base.ledger import Tally
+from tokenmill.base.tokens import BYTE_SYMBOLS
+from tokenmill.format import digest
+from tokenmill.tokenize.engines import Engine, gigatoken_engine, reference_engine, table_engine
+from tokenmill.tokenize.ids import Ids
+from tokenmill.tokenize.spec import alias, encode_only, steps
+from tokenmill.tokenize.words import words_engine
+
+SAMPLE_TEXTS = 256
+SAMPLE_CHARS = 16_000
+# Checked beside each sample: the kinds of text on which engines are known to go wrong.
+HARD_TEXTS = [
+    "",
+    " \n\t ",
+    " a  b \n\nc\r\n\u00a0d \u3000 e\u2028f ",
+    "It's I'LL 12345 3.14 don’t…\x04\u200b e\u0301 ﬁ ß İ 東京 の 한글 Привет 👩‍👩‍👧",
+]
+
+
+class Encoder:
+    def __init__(self, path: Path) -> None:
+        self.spec, self.special = encode_only(path)
+        self.tokenizer = Tokenizer.from_buffer(msgspec.json.encode(self.spec))
+        self.reference = reference_engine(self.tokenizer)
+        self.fast: dict[str, Callable[[], Engine | None]] = {
+            "a table": functools.cache(lambda: table_engine(self.spec)),
+            "gigatoken": functools.cache(lambda: gigatoken_engine(self.spec)),
+            "tokenizers, word by word": functools.cache(
+                lambda: words_engine(self.spec, self.reference)
+            ),
+        }
+
+    def engine_for(self, texts: pa.StringArray, tally: Tally, aliases: bool = False) -> Engine:
+        """The fastest engine that gives the reference's ids for a sample of these texts."""
+        rows = np.unique(np.linspace(0, len(texts) - 1, min(len(texts), SAMPLE_TEXTS), dtype=int))
+        sample = [texts[row].as_py()[: SAMPLE_CHARS // len(rows)] for row in rows]
+        sample += [*HARD_TEXTS, " ".join(self.special)[:200]]
+        if aliases:
+            sample += [f"a {alias(i)} b\n{alias(i)}\nc" for i in list(self.special.values())[:20]]
+        sampled = pa.array(sample, pa.string())
+        expected = self.reference(sampled)
+        for name, make in self.fast.items():
+            if (engine := make()) and engine(sampled).equals(expected):
+                tally.note(f"shards by {name}")
+                return engine
+        tally.note("shards by tokenizers")
+        return self.reference
+
+    def count_unknown(self, texts: pa.StringArray, ids: Ids, tally: Tally) -> None:
+        """Note what the tokenizer cannot represent."""
+        model = self.spec["model"]
+        unknown = model.get("unk_id")
+        if model.get("unk_token"):
+            unknown = self.tokenizer.token_to_id(model["unk_token"])
+        if unknown is not None:
+            tally.note("unknown tokens", np.count_nonzero(ids.values == unknown))
+        elif model["type"] == "BPE" and not model["byte_fallback"]:  # it skips what it lacks
+            tally.note("characters that have no token", self._count_skipped(utf8(texts)[0]))
+
+    def _count_skipped(self, data: np.ndarray) -> int:
+        if any(step["type"] == "ByteLevel" for step in steps(self.spec["pre_tokenizer"])):
+            vocab = self.spec["model"]["vocab"]
+            lacking = [byte for byte, symbol in enumerate(BYTE_SYMBOLS) if symbol not in vocab]
+            return sum(np.count_nonzero(data == byte) for byte in lacking)
+        counts = np.bincount(np.frombuffer(str(data.data, "utf-8").encode("utf-32-le"), np.uint32))
+        visible = [point for point in np.flatnonzero(counts) if not chr(point).isspace()]
+        lengths = self.reference(pa.array(map(chr, visible), pa.string())).lengths
+        return int(counts[visible][lengths == 0].sum())
+
+
+def load_encoder(path: Path) -> Encoder:
+    """The encoder for a tokenizer.json, which a process loads once for all its shards."""
+    return _load(path, digest(path.read_bytes()))
+
+
+@functools.lru_cache(maxsize=1)
+def _load(path: Path, content: str) -> Encoder:
+    return Encoder(path)

@@ -1,0 +1,81 @@
+"""Ways to encode many texts. Each maker gives None for a tokenizer that it cannot serve."""
+
+from collections.abc import Callable
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+from tokenizers import Tokenizer
+
+from tokenmill.base.arrays import utf8
+from tokenmill.base.tokens import BYTE_SYMBOLS
+from tokenmill.tokenize.ids import Ids
+from tokenmill.tokenize.spec import Spec, steps
+
+Engine = Callable[[pa.StringArray], Ids]
+BATCH_BYTES = 1 << 19  # `tokenizers` needs over a hundred bytes of memory for each byte of text
+BATCH_TEXTS = 1 << 14
+
+
+def reference_engine(tokenizer: Tokenizer) -> Engine:
+    def encode(texts: pa.StringArray) -> Ids:
+        offsets, pieces, start = utf8(texts)[1].astype(np.int64), [], 0
+        while start < len(texts):
+            stop = min(np.searchsorted(offsets, offsets[start] + BATCH_BYTES), start + BATCH_TEXTS)
+            batch = tokenizer.encode_batch_fast(texts[start:stop].to_pylist())
+            pieces.append(Ids.of([encoding.ids for encoding in batch]))
+            start = stop
+        return Ids.joined(pieces)
+
+    return encode
+
+
+def table_engine(spec: Spec) -> Engine | None:
+    """For a token a byte or a token a character: one look-up over all the text."""
+    model, cutters = spec["model"], steps(spec["pre_tokenizer"])
+    added = any(not token["special"] for token in spec["added_tokens"])
+    if model["type"] != "BPE" or model["merges"] or spec["normalizer"] or added:
+        return None
+    vocab = model["vocab"]
+    if [step["type"] for step in cutters] == ["ByteLevel"] and vocab.keys() >= set(BYTE_SYMBOLS):
+        by_byte = np.array([vocab[symbol] for symbol in BYTE_SYMBOLS], np.uint32)
+        return lambda texts: Ids(by_byte[utf8(texts)[0]], utf8(texts)[1].astype(np.int64))
+    if cutters or model["unk_token"] not in vocab or model["fuse_unk"] or model["byte_fallback"]:
+        return None
+    by_point = np.full(0x110000, vocab[model["unk_token"]], np.min_scalar_type(max(vocab.values())))
+    letters = [token for token in vocab if len(token) == 1]
+    by_point[[ord(letter) for letter in letters]] = [vocab[letter] for letter in letters]
+
+    def encode(texts: pa.StringArray) -> Ids:
+        data, offsets = utf8(texts)
+        if data.max(initial=0) < 0x80:
+            return Ids(by_point[data], offsets.astype(np.int64))
+        points = np.frombuffer(str(data.data, "utf-8").encode("utf-32-le"), np.uint32)
+        continuations = np.flatnonzero(data.view(np.int8) < -0x40)
+        return Ids(by_point[points], offsets - np.searchsorted(continuations, offsets))
+
+    return encode
+
+
+def gigatoken_engine(spec: Spec) -> Engine | None:
+    if spec["model"]["type"] != "BPE":
+        return None
+    from gigatoken.gigatoken_rs import load_hf_json
+
+    try:
+        tokenizer = load_hf_json(msgspec.json.encode(spec))
+    except (ValueError, RuntimeError):  # a pre-tokenizer or an alphabet that it does not know
+        return None
+    import awkward as ak
+
+    def encode(texts: pa.StringArray) -> Ids:
+        data, offsets = utf8(texts)
+        # Laid over Arrow's bytes, with no copy. The executor already has a process on each core.
+        content = ak.contents.NumpyArray(data, parameters={"__array__": "char"})
+        strings = ak.contents.ListOffsetArray(
+            ak.index.Index64(offsets), content, parameters={"__array__": "string"}
+        )
+        ids = tokenizer.encode_batch(ak.Array(strings), parallel=False).layout
+        return Ids(ids.content.data, ids.offsets.data)
+
+    return encode

@@ -1,0 +1,196 @@
+"""Render a conversation with a Jinja chat template, and find its turns in the result.
+
+Few templates mark their replies. So each loop of the template is made to print a mark before
+each message, and a made-up conversation shows how the template opens and closes a reply.
+"""
+
+import json
+import re
+from typing import Any, NoReturn
+
+import jinja2
+from jinja2 import meta, nodes
+from jinja2.ext import Extension
+from jinja2.parser import Parser
+from jinja2.sandbox import ImmutableSandboxedEnvironment
+
+from tokenmill.format import Role
+from tokenmill.tokenize.spec import SECRET, alias
+
+Part = tuple[Role, str]
+MARK = re.compile(f"<{SECRET}@([0-9]+)>")
+ALIAS = re.compile(f"<{SECRET}:[0-9]+>")
+ESCAPE = f"<{SECRET}!"
+
+
+class TemplateError(Exception):
+    """The template cannot be used, or cannot render this conversation."""
+
+
+class Message(dict[str, Any]):
+    _mark = ""  # the sandbox hides this name from templates
+
+
+class Template:
+    def __init__(self, source: str, special: dict[str, int], names: dict[str, str]) -> None:
+        """`special` has each special token's id; `names` has spellings by `bos_token` and so on."""
+        self.names = names
+        # Message text that spells a special token is escaped, so that only the template's own
+        # spellings turn into aliases.
+        self.escapes = {spelling: f"{ESCAPE}{i}>" for spelling, i in special.items()}
+        self.finals = {spelling: alias(i) for spelling, i in special.items()}
+        self.finals |= {escape: spelling for spelling, escape in self.escapes.items()}
+        self.spelled, self.pending = _any_of(self.escapes), _any_of(self.finals)
+        self.compiled, variables = _compile(source)
+        self.shows_tools, self.shows_calls = "tools" in variables, "tool_calls" in source
+        self._study()
+
+    def parts(self, turns: list[Part], prompt: bool = False) -> list[Part]:
+        """The rendered conversation in parts. `prompt` ends it ready for a reply, if it has none."""
+        messages, tools = self._messages(turns)
+        prompt = prompt and messages[-1]["role"] != "assistant"
+        opening, texts = self._render(messages, tools, prompt)
+        parts: list[Part] = []
+        for message, text in zip(messages, texts, strict=True):
+            role = Role[message["role"].upper()]
+            header = self.headers.get(role, "")
+            if not parts and text:  # a template may put its opening inside the first turn
+                at = max(text.find(header), 0)
+                parts.append((Role.SYSTEM, opening + text[:at]))
+                text = text[at:]
+            if role == Role.ASSISTANT and text:
+                start = text.find(header) + len(header) if header in text else 0
+                end = text.rfind(self.closer, start) if self.closer else -1
+                end = len(text) if end < 0 else end + len(self.closer)
+                reply = (text[:start], text[start:end], text[end:])
+                parts += zip((Role.SEPARATOR, Role.ASSISTANT, Role.TRAILER), reply, strict=True)
+            elif text:
+                parts.append((role, text))
+            elif message["content"].strip() and role != Role.SYSTEM:
+                raise TemplateError(f"it leaves out a {message['role']} turn")
+            elif self._finish(message["content"].strip()) not in opening + "".join(texts):
+                raise TemplateError("it leaves out the system turn")
+        if prompt and parts:
+            role, text = parts.pop()
+            cue = self.cue if text.endswith(self.cue) else ""
+            parts += [(role, text.removesuffix(cue)), (Role.SEPARATOR, cue)]
+        return parts
+
+    def _messages(self, turns: list[Part]) -> tuple[list[Message], Any]:
+        """What transformers would be given. Tools that the template would drop become text."""
+        messages: list[Message] = []
+        tools = ""
+        for role, raw in turns:
+            text = self.spelled.sub(lambda match: self.escapes[match[0]], raw)
+            if role == Role.TOOLS:
+                tools = text
+            elif role != Role.CALLS:
+                messages.append(Message(role=Role(role).name.lower(), content=text))
+            elif self.shows_calls:
+                messages[-1]["tool_calls"] = json.loads(text)
+            else:
+                calls = [_to_json(call["function"]) for call in json.loads(text)]
+                messages[-1]["content"] = "\n".join(filter(None, [messages[-1]["content"], *calls]))
+        if tools and not self.shows_tools:
+            if messages[0]["role"] != "system":
+                messages.insert(0, Message(role="system", content=""))
+            messages[0]["content"] = "\n".join(filter(None, [messages[0]["content"], tools]))
+        return messages, json.loads(tools) if tools and self.shows_tools else None
+
+    def _render(self, messages: list[Message], tools: Any, prompt: bool) -> tuple[str, list[str]]:
+        """The text before the first turn, and that of each message's turn."""
+        for number, message in enumerate(messages):
+            message._mark = f"<{SECRET}@{number}>"
+        try:
+            rendered = self.compiled.render(
+                self.names, messages=messages, tools=tools, add_generation_prompt=prompt
+            )
+        except Exception as error:  # a template is a program, and can fail in any way
+            raise TemplateError(str(error) or type(error).__name__) from None
+        pieces = MARK.split(self._finish(rendered))
+        numbers = [int(number) for number in pieces[1::2]]
+        # If several loops print, the last one to go through the messages has the turns.
+        first = max([0, *(i for i in range(1, len(numbers)) if numbers[i] <= numbers[i - 1])])
+        texts = dict(zip(numbers[first:], pieces[2 * first + 2 :: 2], strict=True))
+        return "".join(pieces[: 2 * first + 1 : 2]), [
+            texts.get(i, "") for i in range(len(messages))
+        ]
+
+    def _finish(self, text: str) -> str:
+        return self.pending.sub(lambda match: self.finals[match[0]], text)
+
+    def _study(self) -> None:
+        """Learn the headers of turns, the token that closes a reply, and the cue for one."""
+        word = SECRET[::-1]
+        probe = [Message(role=role, content=word) for role in ("user", "assistant") * 2]
+        _, turns = self._render(probe, None, prompt=False)
+        if not all(word in turn for turn in turns):
+            raise TemplateError("it must print each message in a loop, `for message in messages`")
+        asked = self._render(probe[:3], None, prompt=True)[1][2]
+        self.cue = asked.removeprefix(turns[2]) if asked.startswith(turns[2]) else ""
+        # A reply starts where a model is left to go on. Its first word owns the space before it.
+        header = turns[1].partition(word)[0].removesuffix(" ")
+        self.headers = {
+            Role.USER: turns[2].partition(word)[0],
+            Role.ASSISTANT: self.cue if self.cue and turns[1].startswith(self.cue) else header,
+        }
+        closer = ALIAS.search(turns[3].partition(word)[2])
+        self.closer = closer[0] if closer else ""
+
+
+class _GenerationTag(Extension):
+    """Accepts transformers' `{% generation %}`, which we do not need."""
+
+    tags = {"generation"}
+
+    def parse(self, parser: Parser) -> list[nodes.Node]:
+        next(parser.stream)
+        return parser.parse_statements(("name:endgeneration",), drop_needle=True)
+
+
+def _compile(source: str) -> tuple[jinja2.Template, set[str]]:
+    """The template, set up as transformers sets it up, and the variables that it reads."""
+    environment = ImmutableSandboxedEnvironment(
+        trim_blocks=True, lstrip_blocks=True, extensions=[_GenerationTag, "jinja2.ext.loopcontrols"]
+    )
+    environment.globals["raise_exception"] = _refuse
+    environment.filters["tojson"] = _to_json
+    environment.filters["turn_mark"] = lambda item: item._mark if type(item) is Message else ""
+    try:
+        tree = environment.parse(source)
+        _mark_turns(tree)
+        return environment.from_string(tree), meta.find_undeclared_variables(tree)
+    except jinja2.TemplateSyntaxError as error:
+        raise TemplateError(f"line {error.lineno}: {error.message}") from None
+
+
+def _mark_turns(tree: nodes.Node) -> None:
+    for node in tree.iter_child_nodes():
+        if not isinstance(node, nodes.For):
+            _mark_turns(node)
+        elif isinstance(node.target, nodes.Name) and any(map(_prints, node.find_all(nodes.Output))):
+            item = nodes.Name(node.target.name, "load")
+            mark = nodes.Output([nodes.Filter(item, "turn_mark", [], [], None, None)])
+            node.body.insert(0, mark.set_lineno(node.lineno).set_environment(node.environment))
+
+
+def _prints(output: nodes.Output) -> bool:
+    """Whether it prints a value, rather than white space or a refusal."""
+    return any(
+        not isinstance(node, nodes.TemplateData)
+        and all(name.name != "raise_exception" for name in node.find_all(nodes.Name))
+        for node in output.nodes
+    )
+
+
+def _any_of(spellings: dict[str, str]) -> re.Pattern[str]:
+    longest_first = sorted(spellings, key=len, reverse=True)
+    return re.compile("|".join(map(re.escape, longest_first)) or "(?!)")
+
+
+def _refuse(message: str) -> NoReturn:
+    raise TemplateError(message)
+
+
+def _to_json(value: Any, **options: Any) -> str:
+    return json.dumps(value, **{"ensure_ascii": False} | options)

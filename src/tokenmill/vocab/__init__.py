@@ -1,0 +1,1 @@
+"""Fit a tokenizer on the training text, or take a pretrained one."""

@@ -1,0 +1,1 @@
+"""Decide where windows start and end. No token is copied, so a new context length is cheap."""

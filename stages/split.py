@@ -1,0 +1,22 @@
+"""Gather the windows into train, valid, test and predict."""
+
+from tokenmill.base.layout import SPLIT, WINDOWED, Index
+from tokenmill.base.params import Params
+from tokenmill.base.stage import run_stage
+from tokenmill.base.tokens import Stream
+from tokenmill.split import check_apart, take_windows
+
+
+def main(params: Params) -> str:
+    windowed = Index.read(WINDOWED)
+    by_shard = windowed.fact("streams", list[dict[str, Stream]])
+    streams = list(zip(windowed.shards, by_shard, strict=True))
+    check_apart(streams)
+    taken, tallies = take_windows(streams, params)
+    index = windowed.after("split", tallies, taken=taken)
+    index.write(SPLIT)
+    return index.summary("split")
+
+
+if __name__ == "__main__":
+    run_stage(main)
