@@ -105,7 +105,7 @@ class Vocabulary(msgspec.Struct, frozen=True):
 
 
 class KeptColumn(msgspec.Struct, frozen=True):
-    """A column from `keep`. Strings are stored as indices into `labels`; a missing value is null."""
+    """A column from `keep`. A string is stored as its index in `labels`; no value is null."""
 
     dtype: Literal["int64", "float64"]
     labels: list[str] | None = None

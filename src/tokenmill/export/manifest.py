@@ -116,7 +116,8 @@ def _card(manifest: fmt.Manifest) -> str:
         "|---|---|---|---|--:|--:|--:|",
     ]
     lines += [
-        f"| {name} | {s.kind} | {s.mode} | {split} | {c.documents:,} | {c.windows:,} | {c.tokens:,} |"
+        f"| {name} | {s.kind} | {s.mode} | {split} "
+        f"| {c.documents:,} | {c.windows:,} | {c.tokens:,} |"
         for name, s in manifest.sources.items()
         for split, c in s.splits.items()
     ]

@@ -46,7 +46,7 @@ class Template:
         self._study()
 
     def parts(self, turns: list[Part], prompt: bool = False) -> list[Part]:
-        """The rendered conversation in parts. `prompt` ends it ready for a reply, if it has none."""
+        """The rendered conversation in parts. With `prompt`, one that awaits a reply cues it."""
         messages, tools = self._messages(turns)
         prompt = prompt and messages[-1]["role"] != "assistant"
         opening, texts = self._render(messages, tools, prompt)

@@ -2,7 +2,6 @@
 
 import json
 import re
-from collections.abc import Callable
 from pathlib import Path
 from typing import Any
 
@@ -13,42 +12,43 @@ from tokenmill.base.layout import TOKENIZERS, local_file
 from tokenmill.base.tokens import CONFIG_FILE, TEMPLATE_FILE, TOKENIZER_FILE
 from tokenmill.vocab.folder import USUAL_SPELLINGS, TokenizerFolder
 
-Finder = Callable[[str], Path | None]
+CONFIG_FILES = ["special_tokens_map.json", CONFIG_FILE]
 
 
 def load_pretrained(name: str, revision: str | None) -> TokenizerFolder:
-    path = local_file(name, "vocab.name")
+    path = local_file(name, "vocab.name") or _from_hub(name, revision)
     try:
-        if path is None:
-            return _from_files(name, lambda file: _from_hub(name, revision, file))
         if path.is_dir():
-            return _from_files(name, lambda file: path / file if (path / file).exists() else None)
+            return _from_folder(name, path)
         if path.suffix.lower() == ".json":
-            return _from_files(name, {TOKENIZER_FILE: path}.get)
+            return _from_json(path, {}, None)
         return _from_token_list(path)
     except ValueError as error:  # not UTF-8, or not JSON
         raise InputError(f"vocab.name: {name} cannot be read ({error}); save it again") from None
 
 
-def _from_files(name: str, find: Finder) -> TokenizerFolder:
-    path = find(TOKENIZER_FILE)
-    if path is None:
+def _from_folder(name: str, folder: Path) -> TokenizerFolder:
+    if not (folder / TOKENIZER_FILE).exists():
         raise InputError(
             f"vocab.name: {name} has no {TOKENIZER_FILE}; load it with transformers' "
             f"AutoTokenizer, and `save_pretrained` it in {TOKENIZERS}"
         )
-    tokenizer = Tokenizer.from_buffer(path.read_bytes())
-    tokenizer.no_truncation()
-    tokenizer.no_padding()
     config: dict[str, Any] = {}
-    for file in ("special_tokens_map.json", CONFIG_FILE):
-        if found := find(file):
-            config |= json.loads(found.read_bytes())
+    for file in CONFIG_FILES:
+        if (folder / file).exists():
+            config |= json.loads((folder / file).read_bytes())
     template = config.get("chat_template")
     if isinstance(template, list):
         template = {entry["name"]: entry["template"] for entry in template}.get("default")
-    if found := find(TEMPLATE_FILE):
-        template = found.read_text("utf-8")
+    if (folder / TEMPLATE_FILE).exists():
+        template = (folder / TEMPLATE_FILE).read_text("utf-8")
+    return _from_json(folder / TOKENIZER_FILE, config, template)
+
+
+def _from_json(path: Path, config: dict[str, Any], template: str | None) -> TokenizerFolder:
+    tokenizer = Tokenizer.from_buffer(path.read_bytes())
+    tokenizer.no_truncation()
+    tokenizer.no_padding()
     kept = {key: config[key] for key in ("model_max_length", "padding_side") if key in config}
     return TokenizerFolder(tokenizer, _special_tokens(tokenizer, config), template, kept)
 
@@ -65,22 +65,18 @@ def _special_tokens(tokenizer: Tokenizer, config: dict[str, Any]) -> dict[str, s
     return special
 
 
-def _from_hub(name: str, revision: str | None, file: str) -> Path | None:
-    from huggingface_hub import errors, hf_hub_download, try_to_load_from_cache
+def _from_hub(name: str, revision: str | None) -> Path:
+    from huggingface_hub import snapshot_download
+    from huggingface_hub.utils import disable_progress_bars
 
+    disable_progress_bars()
+    files = [TOKENIZER_FILE, TEMPLATE_FILE, *CONFIG_FILES]
     try:
-        # The cache also knows which files a model lacks, so a second build needs no network.
-        found = try_to_load_from_cache(name, file, revision=revision)
-        if found is None:
-            found = hf_hub_download(name, file, revision=revision)
-        return Path(found) if isinstance(found, str) else None
+        return Path(snapshot_download(name, revision=revision, allow_patterns=files))
     except Exception as error:  # the Hub's errors, and those of its HTTP library
-        offline = isinstance(error, errors.LocalEntryNotFoundError)
-        if isinstance(error, errors.EntryNotFoundError) and not offline:
-            return None
         raise InputError(
-            f"vocab.name: {name!r} is not in {TOKENIZERS}, and the Hub did not give its {file} "
-            f"({type(error).__name__}); check the name, the network and, for a gated model, HF_TOKEN"
+            f"vocab.name: {name!r} is not in {TOKENIZERS}, and the Hub did not give it "
+            f"({type(error).__name__}); check the name, the network and, if it is gated, HF_TOKEN"
         ) from None
 
 
