@@ -25,16 +25,29 @@ RESULTS = Path(os.environ.get("BENCHMARK_RESULTS", HERE / "results"))
 CORES = os.cpu_count() or 1
 OUR_LIBRARIES = ["dvc", "gigatoken", "numpy", "pyarrow", "tokenizers", "torch"]
 PEER_LIBRARIES = ["datasets", "datatrove", "litdata", "tiktoken", "transformers", "trl"]
+PEER_CACHES = [
+    "HF_DATASETS_CACHE",
+    "DATA_OPTIMIZER_CACHE_FOLDER",
+    "DATA_OPTIMIZER_DATA_CACHE_FOLDER",
+]
 Row = dict[str, Any]  # a line of a table, by column heading
 
-# A child's peak memory starts at its parent's, so a small process stands in between.
+# A child's peak memory starts at its parent's, so a small process stands in between. It also
+# adopts orphans, such as a fork server, whose workers would otherwise go uncounted.
 METER = """
-import resource, subprocess, sys, time
+import contextlib, ctypes, os, resource, subprocess, sys, time
+if sys.platform == "linux":
+    ctypes.CDLL(None).prctl(36, 1, 0, 0, 0)  # PR_SET_CHILD_SUBREAPER
 start = time.perf_counter()
 status = subprocess.call(sys.argv[2:])
-seconds, used = time.perf_counter() - start, resource.getrusage(resource.RUSAGE_CHILDREN)
+end = time.perf_counter()
+with contextlib.suppress(ChildProcessError):
+    while time.perf_counter() < end + 2:
+        os.waitpid(-1, os.WNOHANG)
+        time.sleep(0.01)
+used = resource.getrusage(resource.RUSAGE_CHILDREN)
 with open(sys.argv[1], "w") as file:
-    print(seconds, used.ru_utime + used.ru_stime, used.ru_maxrss, file=file)
+    print(end - start, used.ru_utime + used.ru_stime, used.ru_maxrss, file=file)
 sys.exit(status)
 """
 VERSIONS = """
@@ -117,7 +130,7 @@ def peers_python() -> Path:
 
 def peer(script: str, *words: object, cwd: Path, env: Mapping[str, str] | None = None) -> Timing:
     """Time benchmarks/peers/SCRIPT.py. Its caches lie in `cwd`, so a new folder is a cold run."""
-    caches = {"HF_DATASETS_CACHE": str(cwd / "datasets-cache"), **(env or {})}
+    caches = {name: str(cwd / name.lower()) for name in PEER_CACHES} | dict(env or {})
     return timed(peers_python(), HERE / "peers" / f"{script}.py", *words, cwd=cwd, env=caches)
 
 
