@@ -1,0 +1,1 @@
+"""Files of any format to documents: list, select, plan jobs, read rows, shape them, write."""

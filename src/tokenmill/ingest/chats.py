@@ -1,0 +1,219 @@
+"""A row in any of the usual chat forms, as a list of parts."""
+
+from collections import Counter
+from typing import Any
+
+import msgspec
+
+from tokenmill.base.params import Source
+from tokenmill.format import Role
+from tokenmill.ingest.fields import (
+    as_text,
+    column,
+    fold,
+    key_of,
+    listing,
+    names_in,
+    path_of,
+    texts,
+    to_json,
+)
+from tokenmill.ingest.file import BadRecordError
+
+Part = tuple[Role, str]
+Field = str | list[str] | dict[str, str] | None
+
+ROLES = {
+    **dict.fromkeys(["system", "developer"], Role.SYSTEM),
+    **dict.fromkeys(["user", "human", "prompter"], Role.USER),
+    **dict.fromkeys(["assistant", "gpt", "chatgpt", "bot", "model", "ai"], Role.ASSISTANT),
+    **dict.fromkeys(["tool", "function", "observation", "function_response", "ipython"], Role.TOOL),
+    **dict.fromkeys(["function_call", "tool_call"], Role.CALLS),
+}
+TURN_COLUMNS = ("messages", "conversations", "conversation", "dialog", "dialogue", "turns")
+PROMPT_COLUMNS = ("instruction", "prompt", "question", "input")
+REPLY_COLUMNS = ("output", "completion", "response", "answer")
+EXTRA_COLUMNS = ("input", "context")  # what Alpaca and Dolly add to an instruction
+SYSTEM_COLUMNS = ("system", "system_prompt")
+ROLE_KEYS = ("role", "from", "speaker", "author")
+CONTENT_KEYS = ("content", "value", "text", "utterance", "message")
+_READ_KEYS = {*ROLE_KEYS, *CONTENT_KEYS, "tool_calls", "function_call"}
+
+
+def _malformed(advice: str) -> BadRecordError:
+    return BadRecordError("malformed", advice)
+
+
+def _first(row: Any, names: tuple[str, ...]) -> Any:
+    """The key of the first of these columns that the row has."""
+    return next((key for name in names if (key := key_of(row, name))), None)
+
+
+def form_of(row: Any) -> str | None:
+    """The column of turns, else that of the prompt."""
+    return _first(row, TURN_COLUMNS) or _first(row, PROMPT_COLUMNS)
+
+
+def _no_form(row: Any) -> BadRecordError:
+    there = f"the columns are {listing(row)}" if isinstance(row, dict) else "the row is no object"
+    advice = "set `field` to the column of turns, or to {user: COLUMN, assistant: COLUMN}"
+    return BadRecordError("lacking a column", f"no known form of chat; {advice}; {there}")
+
+
+def _by_role(field: list[str] | dict[str, str]) -> dict[str, str]:
+    return field if isinstance(field, dict) else {"user": field[0], "assistant": field[1]}
+
+
+def columns_of(row: dict[str, Any], field: Field) -> tuple[list[str], list[str]]:
+    """The columns that a table must have, and those that are read if it has them."""
+    if isinstance(field, list | dict):
+        fields = _by_role(field)
+        return names_in(fields["user"]), [n for each in fields.values() for n in names_in(each)]
+    if not (form := field or form_of(row)):
+        raise _no_form(row)
+    return [form], [*REPLY_COLUMNS, *EXTRA_COLUMNS, *SYSTEM_COLUMNS, "history", "tools"]
+
+
+def parts_of(row: Any, source: Source, predict: bool, notes: Counter[str]) -> list[Part]:
+    if isinstance(source.field, list | dict):
+        parts = _from_templates(row, _by_role(source.field), predict)
+    else:
+        parts = []
+        for turn in _turns(row, source.field):
+            _add_turn(parts, turn, source.roles, notes)
+        if isinstance(row, dict) and len(row) > 1:
+            parts = _preamble(row, parts) + parts
+    roles = [role for role, _ in parts]
+    if Role.ASSISTANT not in roles and not (predict and parts):
+        raise BadRecordError(
+            "lacking a reply",
+            "the chat has no reply; check `field` and `roles`, or put it in the split predict",
+        )
+    return parts
+
+
+def _from_templates(row: Any, fields: dict[str, str], predict: bool) -> list[Part]:
+    parts = []
+    for name in ("system", "user", "assistant"):
+        optional = name == "system" or (name == "assistant" and predict)
+        if name not in fields:
+            continue
+        if (
+            name == "assistant"
+            and predict
+            and not all(path_of(row, n) for n in names_in(fields[name]))
+        ):
+            continue
+        if (text := texts([row], fields[name])[0]) or not optional:
+            parts.append((ROLES[name], text))
+    return parts
+
+
+def _parsed(value: Any, what: str) -> Any:
+    """Tables, and ShareGPT's calls and tools, hold JSON as text."""
+    try:
+        return msgspec.json.decode(value) if isinstance(value, str) else value
+    except (msgspec.DecodeError, RecursionError):
+        raise _malformed(f"{what} must be JSON, not {value[:60]!r}") from None
+
+
+def _turns(row: Any, field: str | None) -> list[Any]:
+    if isinstance(row, list) and not field:
+        return row
+    if name := field or _first(row, TURN_COLUMNS):
+        turns = _parsed(column([row], name, "field")[0], f"the turns in {name!r}")
+        if not isinstance(turns, list):
+            raise _malformed(f"{name!r} holds no list of turns; check `field`")
+        return turns
+    if not (prompt := _first(row, PROMPT_COLUMNS)):
+        raise _no_form(row)
+    turns = []
+    for exchange in _parsed(row.get("history") or [], "'history'"):
+        if not (isinstance(exchange, list) and len(exchange) == 2):
+            raise _malformed("'history' must be a list of [prompt, reply]")
+        turns += _as_turns("user", exchange[0]) + _as_turns("assistant", exchange[1])
+    asked = row[prompt]
+    if (extra := _first(row, EXTRA_COLUMNS)) not in (None, prompt) and row[extra]:
+        asked = f"{as_text(asked, prompt)}\n\n{as_text(row[extra], extra)}"
+    reply = _first(row, REPLY_COLUMNS)
+    replies = _as_turns("assistant", row[reply]) if reply and row[reply] not in (None, "") else []
+    return turns + _as_turns("user", asked) + replies
+
+
+def _as_turns(role: str, value: Any) -> list[Any]:
+    return value if isinstance(value, list) else [{"role": role, "content": value}]
+
+
+def _preamble(row: dict[str, Any], parts: list[Part]) -> list[Part]:
+    """The tools and the system prompt, where they are columns of their own."""
+    first = []
+    if tools := _parsed(row.get("tools") or None, "'tools'"):
+        if not (isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)):
+            raise _malformed("'tools' must be a list of JSON schemas")
+        wrapped = [t if "function" in t else {"type": "function", "function": t} for t in tools]
+        first.append((Role.TOOLS, to_json(wrapped)))
+    if (key := _first(row, SYSTEM_COLUMNS)) and (system := as_text(row[key], key)):
+        first += [] if parts[:1] == [(Role.SYSTEM, system)] else [(Role.SYSTEM, system)]
+    return first
+
+
+def _add_turn(parts: list[Part], turn: Any, names: dict[str, Any], notes: Counter[str]) -> None:
+    if isinstance(turn, str):  # bare texts take turns, the user first
+        parts.append((Role.ASSISTANT if parts and parts[-1][0] == Role.USER else Role.USER, turn))
+        return
+    if not isinstance(turn, dict):
+        raise _malformed(f"a turn must have a role and a content, not be {str(turn)[:60]}")
+    role_key = "role" if "role" in turn else "from" if "from" in turn else _first(turn, ROLE_KEYS)
+    key = (
+        "content"
+        if "content" in turn
+        else "value"
+        if "value" in turn
+        else _first(turn, CONTENT_KEYS)
+    )
+    calls = turn.get("tool_calls") or turn.get("function_call")
+    if not role_key or not (key or calls):
+        raise _malformed(f"a turn needs 'role' and 'content', but has {listing(turn)}")
+    name = str(turn[role_key])
+    role = ROLES.get(names.get(name) or fold(name))
+    if role is None:
+        raise BadRecordError(
+            "with an unknown role", f"unknown role {name!r}; add `roles: {{{name}: user}}`, or so"
+        )
+    content = turn.get(key)
+    if role == Role.CALLS:
+        role, calls, content = Role.ASSISTANT, content, ""
+    parts.append((role, content if isinstance(content, str) else _content(content, role)))
+    if calls:
+        if role != Role.ASSISTANT:
+            raise _malformed(f"a turn of {name!r} calls a tool, as only the assistant can")
+        calls = _parsed(calls, "a tool call")
+        calls = calls if isinstance(calls, list) else [calls]
+        parts.append((Role.CALLS, to_json([_call(call) for call in calls])))
+    if len(turn) > 2:
+        unread = [k for k in turn if k not in _READ_KEYS and k not in (role_key, key)]
+        notes.update(f"turns whose {k} was not read" for k in unread if turn[k] is not None)
+
+
+def _content(content: Any, role: Role) -> str:
+    """A content that is a list of typed pieces, a tool's JSON result, a number or null."""
+    if isinstance(content, list) and all(
+        isinstance(piece, dict) and isinstance(piece.get("text"), str) for piece in content
+    ):
+        return "".join(piece["text"] for piece in content)
+    if not isinstance(content, list | dict):
+        return as_text(content, "content")
+    if role == Role.TOOL:
+        return to_json(content)
+    raise _malformed(f"a turn holds more than text: {str(content)[:80]}")
+
+
+def _call(call: Any) -> dict[str, Any]:
+    function = (call.get("function") or call) if isinstance(call, dict) else None
+    if not (isinstance(function, dict) and isinstance(function.get("name"), str)):
+        raise _malformed(f"a tool call needs a name: {str(call)[:80]}")
+    arguments = _parsed(function.get("arguments") or {}, "a tool call's arguments")
+    if not isinstance(arguments, dict):
+        raise _malformed(f"a tool call's arguments must be an object, not {str(arguments)[:60]}")
+    named = {"type": "function", "function": {"name": function["name"], "arguments": arguments}}
+    return named | ({"id": call["id"]} if call.get("id") else {})

@@ -1,0 +1,146 @@
+"""One file as a reader sees it: its bytes, text or lines, and where to report what is wrong."""
+
+import codecs
+import io
+import shutil
+import tempfile
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import webencodings
+
+from tokenmill.base.ledger import EXAMPLE_CHARS, Example
+from tokenmill.base.packed import Allowance, decompressed, suffixes
+from tokenmill.base.params import Source
+from tokenmill.ingest.files import Entry
+
+CHUNK_BYTES = 1 << 18  # small enough that a chunk and what is made of it stay in the CPU's cache
+
+
+class Rows(NamedTuple):
+    """What a reader yields: a row (a dict, a list or a text) for each document, and its line."""
+
+    lines: Sequence[int]
+    values: list[Any]
+    verbatim: bool = False
+
+
+class BadRecordError(Exception):
+    """What `on_error: skip` can pass over. The reason is the ledger's; the advice, the user's."""
+
+    def __init__(self, reason: str, advice: str, line: int = 0) -> None:
+        super().__init__(advice)
+        self.reason, self.line = reason, line
+
+
+def _raise(name: str, error: BadRecordError) -> None:
+    raise error
+
+
+class File:
+    def __init__(
+        self,
+        entry: Entry,
+        source: Source,
+        on_bad: Callable[[str, BadRecordError], None] = _raise,
+        span: tuple[int, int, int] | None = None,
+    ) -> None:
+        self.entry, self.name, self.source, self.span = entry, entry.name, source, span
+        self.on_bad = on_bad
+        self.suffix, self.codec = suffixes(entry.name)
+        self.passed_over: list[Example] = []
+
+    def bad(self, error: BadRecordError, line: int) -> None:
+        """Stop the stage, or count one record as skipped and return."""
+        error.line = line
+        self.on_bad(self.name, error)
+
+    def pass_over(self, what: str, line: int, text: str) -> None:
+        """List something that holds no document, such as a title above a table's header."""
+        self.passed_over.append(Example(what, self.name, line, text[:EXAMPLE_CHARS]))
+
+    def allowance(self) -> Allowance:
+        return Allowance(self.name, self.entry.size, self.source.max_growth)
+
+    def open(self) -> io.BufferedReader:
+        if self.codec:
+            return decompressed(self.entry.path, self.codec, self.allowance())
+        return self.entry.path.open("rb")
+
+    @contextmanager
+    def on_disk(self) -> Iterator[Path]:
+        """For a format that needs to seek."""
+        if not self.codec:
+            yield self.entry.path
+            return
+        with tempfile.TemporaryDirectory() as folder, self.open() as stream:
+            with (path := Path(folder, "file")).open("wb") as copy:
+                shutil.copyfileobj(stream, copy)
+            yield path
+
+    def check_size(self, size: int, line: int = 0) -> None:
+        if size > (limit := self.source.max_record_bytes):
+            advice = (
+                f"a record is over {limit:,} bytes; check `format`, or raise `max_record_bytes`"
+            )
+            raise BadRecordError("too large", advice, line)
+
+    def chunks(self) -> Iterator[bytes]:
+        with self.open() as stream:
+            if not self.span:
+                while chunk := stream.read(CHUNK_BYTES):
+                    yield chunk
+                return
+            stream.seek(self.span[0])
+            while chunk := stream.read(min(CHUNK_BYTES, self.span[1] - stream.tell())):
+                yield chunk
+
+    def decoded(self) -> Iterator[str]:
+        """The text in pieces. A wrong byte comes as a lone surrogate, which `check_text` finds."""
+        encoding = webencodings.Encoding(self.source.encoding, codecs.lookup(self.source.encoding))
+        try:
+            yield from webencodings.iter_decode(self.chunks(), encoding, "surrogateescape")[0]
+        except UnicodeError as error:  # UTF-16 has no such escapes
+            raise self.misencoded(f"the file is not valid text ({error})") from None
+
+    def misencoded(self, what: str, line: int = 0) -> BadRecordError:
+        advice = f"{what}; set `encoding` to the file's, such as cp1252 (Windows) or utf-16-le"
+        return BadRecordError("wrongly encoded", advice, line)
+
+    def check_text(self, text: str, line: int) -> str:
+        try:
+            if not text.isascii():
+                text.encode()
+        except UnicodeEncodeError as error:
+            what = f"byte 0x{ord(text[error.start]) & 0xFF:02X} is not {self.source.encoding}"
+            raise self.misencoded(what, line + text.count("\n", 0, error.start)) from None
+        return text
+
+    def checked(self, pieces: Iterable[str]) -> Iterator[str]:
+        """The file's text in pieces, up to the first wrong byte."""
+        line = 1
+        for piece in pieces:
+            yield self.check_text(piece, line)
+            line += piece.count("\n")
+
+    def blocks(self) -> Iterator[str]:
+        """Unchecked text in runs of whole lines."""
+        held: list[str] = []
+        size, line = 0, 1
+        for piece in self.decoded():
+            head, newline, tail = piece.rpartition("\n")
+            self.check_size(size + (piece.find("\n") if newline else len(piece)), line)
+            if newline:
+                yield "".join([*held, head, newline])
+                held, size, line = [], 0, line + piece.count("\n")
+            held.append(tail)
+            size += len(tail)
+        if size:
+            yield "".join(held)
+
+    def lines(self) -> Iterator[list[str]]:
+        """Unchecked lines, without their ends, a few thousand at a time. Only LF ends a line."""
+        for block in self.blocks():
+            yield block.replace("\r\n", "\n").removesuffix("\n").split("\n")

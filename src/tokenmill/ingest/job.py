@@ -1,0 +1,142 @@
+"""One job: read a run of files into shards, and account for every record."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from tokenmill.base.errors import InputError
+from tokenmill.base.hooks import Hooks, load_hooks
+from tokenmill.base.ledger import Example, Tally
+from tokenmill.base.packed import DamagedError
+from tokenmill.base.params import Source
+from tokenmill.ingest.fields import column
+from tokenmill.ingest.file import BadRecordError, File, Rows
+from tokenmill.ingest.files import HIDDEN
+from tokenmill.ingest.plan import Plan
+from tokenmill.ingest.readers import read_rows
+from tokenmill.ingest.readers.lines import read_aligned
+from tokenmill.ingest.selection import Input
+from tokenmill.ingest.shapes import Shaper
+from tokenmill.ingest.writer import ShardWriter
+
+
+class Outcome(msgspec.Struct):
+    shards: int
+    tally: Tally
+    skipped: list[Example]
+    passed_over: list[Example]
+
+
+def reading_params(source: Source) -> Source:
+    """A source without the keys that only choose its files, and so cannot change a job's result."""
+    return msgspec.structs.replace(source, path="", files=None, exclude=[], benchmark=False)
+
+
+def ingest_files(
+    folder: Path, name: str, source: Source, split: str, inputs: list[Input], hooks: Path
+) -> Outcome:
+    job = _Job(ShardWriter(folder, name, source), source, load_hooks(hooks), split == "predict")
+    for item in inputs:
+        job.read(item)
+    job.writer.flush()
+    job.tally.kept = job.writer.documents
+    return Outcome(job.writer.shards, job.tally, job.skipped, job.passed_over)
+
+
+class _Job:
+    def __init__(self, writer: ShardWriter, source: Source, hooks: Hooks, predict: bool) -> None:
+        self.writer, self.source, self.hooks, self.predict = writer, source, hooks, predict
+        self.tally = Tally("documents")
+        self.skipped: list[Example] = []
+        self.passed_over: list[Example] = []
+
+    def skip(self, file: str, error: BadRecordError) -> None:
+        if self.source.on_error == "fail":
+            place = f"{file}:{error.line}" if error.line else file
+            raise InputError(f"{place}: {error}. `on_error: skip` would list it and go on")
+        self.tally.came += 1
+        self.tally.drop(error.reason)
+        self.skipped.append(Example(error.reason, file, error.line, str(error)))
+
+    def read(self, item: Input) -> None:
+        file = File(item.file, self.source, self.skip, item.span)
+        aligned = self.source.kind == "pair" and item.format == "text"
+        shape = Shaper(self.source, file.name, predict=self.predict, aligned=aligned)
+        self.writer.open_file(file.name, item.span[2] if item.span else 0)
+        if aligned:
+            beside = item.beside and File(item.beside, self.source, self.skip)
+            batches = read_aligned(file, beside)
+        else:
+            batches = read_rows(file, item.format, shape.columns, self.hooks)
+        before = self.writer.documents
+        try:
+            for rows in batches:
+                for records in self._unwrapped(rows, file) if self.source.records else [rows]:
+                    self._add(records, shape, file)
+        except (BadRecordError, DamagedError) as error:
+            # The reader cannot go on, so more than one record may be lost.
+            reason = "unreadable files" if self.writer.documents == before else "rests of files"
+            self.skip(file.name, BadRecordError(reason, str(error), getattr(error, "line", 0)))
+        self.passed_over += file.passed_over
+
+    def _unwrapped(self, rows: Rows, file: File) -> Iterator[Rows]:
+        for line, row in zip(rows.lines, rows.values, strict=True):
+            try:
+                inner = column([row], self.source.records or "", "records")[0]
+                if not isinstance(inner, list):
+                    raise BadRecordError("malformed", "`records` must name a list")
+            except BadRecordError as error:
+                file.bad(error, line)
+            else:
+                yield Rows([line] * len(inner), inner)
+
+    def _add(self, rows: Rows, shape: Shaper, file: File) -> None:
+        if not rows.values:
+            return
+        if isinstance(pieces := rows.values[0], Iterator):  # a text too long to hold
+            group, before = shape([""]).groups[0], self.writer.documents
+            try:
+                self.writer.add_long(rows.lines[0], pieces, group, rows.verbatim)
+            finally:
+                self.tally.came += self.writer.documents - before
+            return
+        try:
+            documents = shape(rows.values)
+        except BadRecordError as error:
+            if len(rows.values) == 1:
+                return file.bad(error, rows.lines[0])
+            middle = len(rows.values) // 2  # halve the rows, to find the bad ones
+            for half in (slice(middle), slice(middle, None)):
+                self._add(Rows(rows.lines[half], rows.values[half], rows.verbatim), shape, file)
+            return
+        self.tally.came += len(rows.values)
+        for note, count in documents.notes.items():
+            self.tally.note(note, count)
+        self.writer.add(rows.lines, documents, rows.verbatim)
+
+
+def total(
+    plans: list[Plan], outcomes: list[Outcome], unread: list[Example]
+) -> tuple[Tally, list[Example]]:
+    """A source's accounts, and all that was not read. No ready-made split may be empty."""
+    tally = Tally("documents")
+    kept: Counter[str] = Counter()
+    first_skipped: dict[str, str] = {}
+    for plan, outcome in zip(plans, outcomes, strict=True):
+        tally.add(outcome.tally)
+        kept[plan.split] += outcome.tally.kept
+        for example in (outcome.skipped + outcome.passed_over)[:1]:
+            first_skipped.setdefault(plan.split, f"{example.file}:{example.line}: {example.text}")
+    for split, count in kept.items():
+        if not count:
+            where = f" in the split {split}" if len(kept) > 1 else ""
+            why = first_skipped.get(split, "the files are empty; fill them, or correct `path`")
+            raise InputError(f"there is no document{where}; {why}")
+    passed_over = unread + [example for outcome in outcomes for example in outcome.passed_over]
+    for example in passed_over:
+        # What a file manager leaves in a folder must not change the export's manifest.
+        if example.text != HIDDEN:
+            tally.note(example.reason)
+    return tally, [example for outcome in outcomes for example in outcome.skipped] + passed_over

@@ -1,0 +1,147 @@
+"""Plain text: a file as one document, two files aligned by line, and bAbI dialogs."""
+
+from collections.abc import Iterator
+from itertools import chain, islice
+
+from tokenmill.base.errors import InputError
+from tokenmill.base.packed import DamagedError
+from tokenmill.ingest.file import BadRecordError, File, Rows
+from tokenmill.ingest.readers import SUFFIXES, Chooser, batched
+
+PAIRS_AT_ONCE = 2048
+
+
+def read_text(file: File, choose: Chooser) -> Iterator[Rows]:
+    source = file.source
+    pieces = file.decoded()
+    head = next(pieces, "")
+    if "\0" in head[:8192] and file.suffix not in SUFFIXES and head.count("\0") * 3 < len(head):
+        return file.pass_over("files not read", 0, "it is binary: it holds NUL bytes")
+    check_head(file, head)
+    if source.kind == "chat":
+        advice = "plain text holds no turns; set `format`, such as to babi or jsonl"
+        raise BadRecordError("malformed", advice)
+    if source.field and not source.format and file.suffix not in SUFFIXES and head[:1] == "{":
+        raise BadRecordError("malformed", "its name does not give its format; set `format`")
+    pieces = file.checked(chain([head], pieces))
+    held, size = [], 0
+    for piece in pieces:
+        held.append(piece)
+        size += len(piece)
+        if source.keep:
+            file.check_size(size)
+        elif size > source.shard_bytes // 4:
+            yield Rows([1], [chain(held, pieces)], verbatim=True)
+            return
+    yield Rows([1], ["".join(held)], verbatim=True)
+
+
+def check_head(file: File, head: str) -> None:
+    """Refuse what decodes without an error, but is not the text that the user means."""
+    if "\0" in head[:8192]:
+        raise file.misencoded("it holds NUL bytes, so it is binary, UTF-16 or UTF-32")
+    if head.startswith("version https://git-lfs.github.com/spec/"):
+        raise BadRecordError("unreadable", "it is only a Git LFS pointer; run `git lfs pull`")
+
+
+def _lines(file: File) -> Iterator[str]:
+    def blocks() -> Iterator[list[str]]:
+        try:
+            for number, lines in enumerate(file.lines()):
+                if not number:
+                    check_head(file, lines[0])
+                yield lines
+        except (BadRecordError, DamagedError) as error:
+            raise InputError(f"{file.name}: {error}") from None
+
+    return chain.from_iterable(blocks())
+
+
+def read_aligned(file: File, beside: File | None) -> Iterator[Rows]:
+    """Line n of one file with line n of the other. Nothing that could shift them is skipped."""
+    files = [file, beside] if beside else [file]
+    streams = [_lines(each) for each in files]
+    done = 0
+    while any(sides := [list(islice(stream, PAIRS_AT_ONCE)) for stream in streams]):
+        if len(sides[0]) != len(sides[-1]):
+            sides = _without_blank_ends(files, sides, streams, done)
+        numbers = range(done + 1, done + 1 + len(sides[0]))
+        rows = list(zip(*sides, strict=True))
+        done += len(rows)
+        try:
+            for each, side in zip(files, sides, strict=True):
+                each.check_text("".join(side), 0)
+        except BadRecordError:
+            good = (n for n in zip(numbers, rows, strict=True) if _is_text(files, *n))
+            yield from batched(good)
+        else:
+            yield Rows(numbers, rows)
+
+
+def _without_blank_ends(
+    files: list[File], sides: list[list[str]], streams: list[Iterator[str]], done: int
+) -> list[list[str]]:
+    """Files may differ in length only by blank lines at the end of one."""
+    common = min(map(len, sides))
+    counts, aligned = [], True
+    for side, stream in zip(sides, streams, strict=True):
+        counts.append(done + common)
+        for line in chain(side[common:], stream):
+            counts[-1] += 1
+            aligned = aligned and not line.strip()
+    if not aligned:
+        raise InputError(
+            f"{files[0].name} has {counts[0]:,} lines but {files[1].name} has {counts[1]:,}; "
+            "line-aligned files must have as many"
+        )
+    return [side[:common] for side in sides]
+
+
+def _is_text(files: list[File], line: int, row: tuple[str, ...]) -> bool:
+    for file, text in zip(files, row, strict=True):
+        try:
+            file.check_text(text, line)
+        except BadRecordError as error:
+            file.bad(error, line)
+            return False
+    return True
+
+
+def read_babi(file: File, choose: Chooser) -> Iterator[Rows]:
+    """`N user<TAB>system` lines. One with no tab is a look-up result. N = 1 opens a dialog."""
+    if file.source.kind != "chat":
+        raise InputError("`format: babi` holds dialogs; set `kind` to chat")
+    return batched(_dialogs(file))
+
+
+def _dialogs(file: File) -> Iterator[tuple[int, list[dict[str, str]]]]:
+    for start, lines in _dialog_lines(file):
+        turns = []
+        try:
+            for line, text in enumerate(lines, start):
+                number, _, said = file.check_text(text, line).lstrip().partition(" ")
+                if not number.isdecimal():
+                    advice = f"a bAbI line starts with its number, unlike {text[:40]!r}"
+                    raise BadRecordError("malformed", advice, line)
+                user, tab, reply = said.partition("\t")
+                turns.append({"role": "user" if tab else "tool", "content": user})
+                if tab:  # a further tab starts the supporting facts, or the candidates
+                    turns.append({"role": "assistant", "content": reply.partition("\t")[0]})
+        except BadRecordError as error:
+            file.bad(error, error.line)
+        else:
+            yield start, turns
+
+
+def _dialog_lines(file: File) -> Iterator[tuple[int, list[str]]]:
+    start = size = 0
+    held: list[str] = []
+    for line, text in enumerate(chain(_lines(file), [""]), 1):
+        if held and (not text.strip() or text.startswith("1 ")):
+            yield start, held
+            held, size = [], 0
+        if text.strip():
+            start = start if held else line
+            held.append(text)
+            size += len(text)
+            file.check_size(size, start)

@@ -1,0 +1,21 @@
+"""Your own readers and filters. DVC reruns ingest and clean when this file changes.
+
+Keep their code in this file: DVC does not see an edit to a module that it imports.
+"""
+
+from collections.abc import Callable, Iterable
+from typing import Any, BinaryIO
+
+# A reader takes a file, already decompressed, and yields a text or a row (a dict) for each
+# document. `format: poems` in a source picks it, and so does a file name that ends in `.poems`.
+#
+#     def poems(file):
+#         yield from file.read().decode().split("\n* * *\n")
+#
+#     READERS = {"poems": poems}
+READERS: dict[str, Callable[[BinaryIO], Iterable[str | dict[str, Any]]]] = {}
+
+# A filter takes a text, and returns true to keep it. The section `clean` picks it by name.
+#
+#     FILTERS = {"no_lorem": lambda text: "lorem ipsum" not in text.lower()}
+FILTERS: dict[str, Callable[[str], bool]] = {}
