@@ -3,6 +3,7 @@
 import codecs
 import io
 import shutil
+import sys
 import tempfile
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
@@ -12,11 +13,12 @@ from typing import Any, NamedTuple
 import webencodings
 
 from tokenmill.base.ledger import EXAMPLE_CHARS, Example
-from tokenmill.base.packed import Allowance, decompressed, suffixes
+from tokenmill.base.packed import Allowance, DamagedError, decompressed, suffixes
 from tokenmill.base.params import Source
 from tokenmill.ingest.files import Entry
 
 CHUNK_BYTES = 1 << 18  # small enough that a chunk and what is made of it stay in the CPU's cache
+BATCH_ROWS = 1024
 
 
 class Rows(NamedTuple):
@@ -49,6 +51,7 @@ class File:
     ) -> None:
         self.entry, self.name, self.source, self.span = entry, entry.name, source, span
         self.on_bad = on_bad
+        self.chunks_read = 0
         self.suffix, self.codec = suffixes(entry.name)
         self.passed_over: list[Example] = []
 
@@ -80,6 +83,18 @@ class File:
                 shutil.copyfileobj(stream, copy)
             yield path
 
+    @contextmanager
+    def whole(self) -> Iterator[Path]:
+        """For a format that is read in one piece. Most are zip files, which tell how they grow."""
+        import zipfile
+
+        with self.on_disk() as path:
+            self.check_size(path.stat().st_size)
+            if zipfile.is_zipfile(path):
+                with zipfile.ZipFile(path) as archive:
+                    self.allowance().spend(sum(info.file_size for info in archive.infolist()))
+            yield path
+
     def check_size(self, size: int, line: int = 0) -> None:
         if size > (limit := self.source.max_record_bytes):
             advice = (
@@ -88,13 +103,13 @@ class File:
             raise BadRecordError("too large", advice, line)
 
     def chunks(self) -> Iterator[bytes]:
+        position, end, _ = self.span or (0, sys.maxsize, 0)
         with self.open() as stream:
-            if not self.span:
-                while chunk := stream.read(CHUNK_BYTES):
-                    yield chunk
-                return
-            stream.seek(self.span[0])
-            while chunk := stream.read(min(CHUNK_BYTES, self.span[1] - stream.tell())):
+            if position:
+                stream.seek(position)
+            while chunk := stream.read(min(CHUNK_BYTES, end - position)):
+                position += len(chunk)
+                self.chunks_read += 1
                 yield chunk
 
     def decoded(self) -> Iterator[str]:
@@ -118,6 +133,15 @@ class File:
             raise self.misencoded(what, line + text.count("\n", 0, error.start)) from None
         return text
 
+    def is_text(self, text: str, line: int) -> bool:
+        """Check one record's text, and report the record if it has a wrong byte."""
+        try:
+            self.check_text(text, line)
+        except BadRecordError as error:
+            self.bad(error, error.line)
+            return False
+        return True
+
     def checked(self, pieces: Iterable[str]) -> Iterator[str]:
         """The file's text in pieces, up to the first wrong byte."""
         line = 1
@@ -139,6 +163,23 @@ class File:
             size += len(tail)
         if size:
             yield "".join(held)
+
+    def batched(self, rows: Iterable[tuple[int, Any]]) -> Iterator[Rows]:
+        """Gather numbered rows, a chunk's worth at a time. Those before a failure come too."""
+        lines: list[int] = []
+        values: list[Any] = []
+        chunks_read = self.chunks_read
+        try:
+            for line, row in rows:
+                lines.append(line)
+                values.append(row)
+                if len(values) == BATCH_ROWS or chunks_read != self.chunks_read:
+                    yield Rows(lines, values)
+                    lines, values, chunks_read = [], [], self.chunks_read
+        except (BadRecordError, DamagedError):
+            yield Rows(lines, values)
+            raise
+        yield Rows(lines, values)
 
     def lines(self) -> Iterator[list[str]]:
         """Unchecked lines, without their ends, a few thousand at a time. Only LF ends a line."""

@@ -66,7 +66,7 @@ class _Job:
         shape = Shaper(self.source, file.name, predict=self.predict, aligned=aligned)
         self.writer.open_file(file.name, item.span[2] if item.span else 0)
         if aligned:
-            beside = item.beside and File(item.beside, self.source, self.skip)
+            beside = File(item.beside, self.source, self.skip) if item.beside else None
             batches = read_aligned(file, beside)
         else:
             batches = read_rows(file, item.format, shape.columns, self.hooks)

@@ -1,12 +1,15 @@
 """One reader for each format. Each takes a File and yields Rows, and is imported when used."""
 
+import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
 from importlib import import_module
 from types import ModuleType
 from typing import Any
 
 from tokenmill.base.errors import InputError
 from tokenmill.base.hooks import Hooks, describe_failure
+from tokenmill.ingest.fields import to_json
 from tokenmill.ingest.file import BadRecordError, File, Rows
 
 # Takes a table's header and gives the columns that are needed, or raises BadRecordError.
@@ -35,7 +38,6 @@ _NO_TEXT = (
     "sqlite 7z rar doc rtf odt ppt pptx odp pages mobi azw3 djvu ps eps"
 )
 NO_TEXT = set(_NO_TEXT.split())
-BATCH_ROWS = 1024
 
 
 def read_rows(file: File, format: str, choose: Chooser, hooks: Hooks) -> Iterator[Rows]:
@@ -43,22 +45,6 @@ def read_rows(file: File, format: str, choose: Chooser, hooks: Hooks) -> Iterato
         return _read_by_hook(file, hooks.readers[format])
     reader = getattr(import_module(f"{__name__}.{FORMATS[format]}"), f"read_{format}")
     return reader(file, choose)
-
-
-def batched(rows: Iterable[tuple[int, Any]]) -> Iterator[Rows]:
-    """Gather numbered rows. Those before a failure still come."""
-    batch = Rows([], [])
-    try:
-        for line, row in rows:
-            batch.lines.append(line)  # type: ignore[attr-defined]
-            batch.values.append(row)
-            if len(batch.values) == BATCH_ROWS:
-                yield batch
-                batch = Rows([], [])
-    except BadRecordError:
-        yield batch
-        raise
-    yield batch
 
 
 def extra(module: str, name: str, file: File) -> ModuleType:
@@ -71,15 +57,26 @@ def extra(module: str, name: str, file: File) -> ModuleType:
         ) from None
 
 
-def _read_by_hook(file: File, reader: Callable[[Any], Iterable[Any]]) -> Iterator[Rows]:
-    def rows() -> Iterator[Any]:
-        with file.open() as stream:
-            try:
-                for row in reader(stream):
-                    yield row if isinstance(row, dict | list) else file.check_text(row, 0)
-            except (InputError, BadRecordError):
-                raise
-            except Exception as error:
-                raise BadRecordError("unreadable", describe_failure(error)) from None
+@contextmanager
+def opening(what: str) -> Iterator[None]:
+    """Turn whatever a format's library raises for a bad file into one that can be skipped."""
+    try:
+        yield
+    except (InputError, BadRecordError, MemoryError):
+        raise
+    except Exception as error:
+        cause = re.sub(r" ?'?\S*/\S*", "", str(error)) or type(error).__name__  # less any path
+        advice = f"cannot be read as {what} ({cause}); save it again, or set `format`"
+        raise BadRecordError("unreadable", advice) from None
 
-    return batched(enumerate(rows(), 1))
+
+def _read_by_hook(file: File, reader: Callable[[Any], Iterable[Any]]) -> Iterator[Rows]:
+    with file.open() as stream:
+        try:
+            for number, row in enumerate(reader(stream), 1):
+                to_json(row)  # text that is not whole fails here, and not when it is stored
+                yield Rows([number], [row])
+        except (InputError, BadRecordError):
+            raise
+        except Exception as error:
+            raise BadRecordError("unreadable", describe_failure(error)) from None

@@ -11,7 +11,7 @@ import msgspec
 
 from tokenmill.ingest.fields import Number, to_json
 from tokenmill.ingest.file import BadRecordError, File, Rows
-from tokenmill.ingest.readers import Chooser, batched
+from tokenmill.ingest.readers import Chooser
 from tokenmill.ingest.readers.lines import check_head
 
 _decode = msgspec.json.Decoder(float_hook=Number).decode
@@ -30,7 +30,7 @@ def read_jsonl(file: File, choose: Chooser) -> Iterator[Rows]:
         try:
             yield Rows(numbers, list(map(_decode, lines)))
         except (msgspec.DecodeError, UnicodeError, RecursionError):
-            yield from batched(_one_by_one(file, numbers, lines))
+            yield from file.batched(_one_by_one(file, numbers, lines))
 
 
 def _utf8_lines(file: File, line: int) -> Iterator[list[bytes]]:
@@ -108,7 +108,7 @@ def _whole_characters(row: Any) -> Any:
 
 
 def read_json(file: File, choose: Chooser) -> Iterator[Rows]:
-    return batched(_values(file))
+    return file.batched(_values(file))
 
 
 def _values(file: File) -> Iterator[tuple[int, Any]]:

@@ -1,14 +1,12 @@
 """Plain text: a file as one document, two files aligned by line, and bAbI dialogs."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 from tokenmill.base.errors import InputError
 from tokenmill.base.packed import DamagedError
 from tokenmill.ingest.file import BadRecordError, File, Rows
-from tokenmill.ingest.readers import SUFFIXES, Chooser, batched
-
-PAIRS_AT_ONCE = 2048
+from tokenmill.ingest.readers import SUFFIXES, Chooser
 
 
 def read_text(file: File, choose: Chooser) -> Iterator[Rows]:
@@ -44,27 +42,26 @@ def check_head(file: File, head: str) -> None:
         raise BadRecordError("unreadable", "it is only a Git LFS pointer; run `git lfs pull`")
 
 
-def _lines(file: File) -> Iterator[str]:
-    def blocks() -> Iterator[list[str]]:
-        try:
-            for number, lines in enumerate(file.lines()):
-                if not number:
-                    check_head(file, lines[0])
-                yield lines
-        except (BadRecordError, DamagedError) as error:
-            raise InputError(f"{file.name}: {error}") from None
-
-    return chain.from_iterable(blocks())
+def _blocks(file: File) -> Iterator[list[str]]:
+    try:
+        for number, lines in enumerate(file.lines()):
+            if not number:
+                check_head(file, "\n".join(lines[:2]))
+            yield lines
+    except (BadRecordError, DamagedError) as error:
+        raise InputError(f"{file.name}: {error}") from None
 
 
 def read_aligned(file: File, beside: File | None) -> Iterator[Rows]:
     """Line n of one file with line n of the other. Nothing that could shift them is skipped."""
     files = [file, beside] if beside else [file]
-    streams = [_lines(each) for each in files]
+    blocks, others = _blocks(file), [chain.from_iterable(_blocks(each)) for each in files[1:]]
     done = 0
-    while any(sides := [list(islice(stream, PAIRS_AT_ONCE)) for stream in streams]):
+    for block in chain(blocks, [[]]):
+        sides = [block, *(list(islice(other, len(block) or 1)) for other in others)]
         if len(sides[0]) != len(sides[-1]):
-            sides = _without_blank_ends(files, sides, streams, done)
+            rests = [chain.from_iterable(blocks), *others]
+            sides = _without_blank_ends(files, sides, rests, done)
         numbers = range(done + 1, done + 1 + len(sides[0]))
         rows = list(zip(*sides, strict=True))
         done += len(rows)
@@ -72,14 +69,17 @@ def read_aligned(file: File, beside: File | None) -> Iterator[Rows]:
             for each, side in zip(files, sides, strict=True):
                 each.check_text("".join(side), 0)
         except BadRecordError:
-            good = (n for n in zip(numbers, rows, strict=True) if _is_text(files, *n))
-            yield from batched(good)
+            yield from file.batched(
+                (line, row)
+                for line, row in zip(numbers, rows, strict=True)
+                if all(each.is_text(text, line) for each, text in zip(files, row, strict=True))
+            )
         else:
             yield Rows(numbers, rows)
 
 
 def _without_blank_ends(
-    files: list[File], sides: list[list[str]], streams: list[Iterator[str]], done: int
+    files: list[File], sides: list[list[str]], streams: Sequence[Iterator[str]], done: int
 ) -> list[list[str]]:
     """Files may differ in length only by blank lines at the end of one."""
     common = min(map(len, sides))
@@ -97,21 +97,11 @@ def _without_blank_ends(
     return [side[:common] for side in sides]
 
 
-def _is_text(files: list[File], line: int, row: tuple[str, ...]) -> bool:
-    for file, text in zip(files, row, strict=True):
-        try:
-            file.check_text(text, line)
-        except BadRecordError as error:
-            file.bad(error, line)
-            return False
-    return True
-
-
 def read_babi(file: File, choose: Chooser) -> Iterator[Rows]:
     """`N user<TAB>system` lines. One with no tab is a look-up result. N = 1 opens a dialog."""
     if file.source.kind != "chat":
         raise InputError("`format: babi` holds dialogs; set `kind` to chat")
-    return batched(_dialogs(file))
+    return file.batched(_dialogs(file))
 
 
 def _dialogs(file: File) -> Iterator[tuple[int, list[dict[str, str]]]]:
@@ -136,7 +126,7 @@ def _dialogs(file: File) -> Iterator[tuple[int, list[dict[str, str]]]]:
 def _dialog_lines(file: File) -> Iterator[tuple[int, list[str]]]:
     start = size = 0
     held: list[str] = []
-    for line, text in enumerate(chain(_lines(file), [""]), 1):
+    for line, text in enumerate(chain(chain.from_iterable(_blocks(file)), [""]), 1):
         if held and (not text.strip() or text.startswith("1 ")):
             yield start, held
             held, size = [], 0

@@ -1,0 +1,1 @@
+"""Fetch a URL or a Hub dataset into a folder."""

@@ -1,0 +1,115 @@
+"""HTML, PDF, Word and EPUB. A file is one document, with blank lines between its paragraphs."""
+
+import posixpath
+import re
+import zipfile
+from collections.abc import Iterator
+from contextlib import closing
+from typing import Any
+from urllib.parse import unquote
+
+from tokenmill.ingest.file import BadRecordError, File, Rows
+from tokenmill.ingest.readers import Chooser, extra, opening
+from tokenmill.ingest.readers.lines import check_head
+
+_BLOCKS = {
+    "p", "div", "h1", "h2", "h3", "h4", "h5", "h6", "li", "dt", "dd", "tr", "blockquote", "pre",
+    "section", "article", "aside", "figcaption", "caption", "hr", "body",
+}  # fmt: skip
+
+
+def _document(text: str, why_empty: str) -> Rows:
+    if not text.strip():
+        raise BadRecordError("unreadable", f"it holds no text{why_empty}")
+    return Rows([1], [text])
+
+
+def read_html(file: File, choose: Chooser) -> Iterator[Rows]:
+    """The main text, by trafilatura: no menus, footers or comments."""
+    trafilatura = extra("trafilatura", "html", file)
+    pieces, size = [], 0
+    for piece in file.checked(file.decoded()):
+        pieces.append(piece)
+        file.check_size(size := size + len(piece))
+    page = "".join(pieces)
+    check_head(file, page)
+    if not re.search(r"<html", page[:4096], re.IGNORECASE):  # trafilatura refuses a fragment
+        page = f"<html><body>{page}</body></html>"
+    with opening("HTML"):
+        main = trafilatura.bare_extraction(page, include_comments=False, favor_recall=True)
+        blocks = [trafilatura.xml.xmltotxt(block, False) for block in main.body] if main else []
+    yield _document("\n\n".join(filter(None, map(str.strip, blocks))), " outside scripts")
+
+
+def read_pdf(file: File, choose: Chooser) -> Iterator[Rows]:
+    pdfium = extra("pypdfium2", "pdf", file)
+    pages = []
+    with opening("PDF"), file.on_disk() as path, closing(pdfium.PdfDocument(path)) as book:
+        for page in book:
+            with closing(page), closing(page.get_textpage()) as text:
+                # PDFium puts U+FFFE for a hyphen at a line's end, which may be the word's own.
+                pages.append(text.get_text_range().replace("\r\n", "\n").replace("\ufffe", "-\n"))
+    yield _document("\n\n".join(filter(str.strip, pages)), "; a scan needs OCR first")
+    for number, written in enumerate(pages, 1):
+        if not written.strip():
+            file.pass_over("pages with no text", number, "it is blank, or a picture")
+
+
+def read_docx(file: File, choose: Chooser) -> Iterator[Rows]:
+    """The body's paragraphs, those in tables and text boxes too, with tracked changes accepted."""
+    docx = extra("docx", "docx", file)
+    absent = "ancestor::w:del or ancestor::w:moveFrom or ancestor::*[local-name()='Fallback']"
+    with opening("a Word document"), file.whole() as path, path.open("rb") as stream:
+        paragraphs: dict[Any, list[str]] = {}
+        for run in docx.Document(stream).element.body.xpath(f".//w:r[not({absent})]"):
+            paragraph = next(run.iterancestors("{*}p"), None)
+            paragraphs.setdefault(paragraph, []).append(run.text)
+    yield _document("\n\n".join(filter(str.strip, map("".join, paragraphs.values()))), "")
+
+
+def read_epub(file: File, choose: Chooser) -> Iterator[Rows]:
+    """All the text of the chapters, in reading order."""
+    etree = extra("lxml.etree", "epub", file)
+    xml = etree.XMLParser(resolve_entities=False)
+    paragraphs: list[str] = []
+    with opening("EPUB"), file.whole() as path, zipfile.ZipFile(path) as book:
+        container = etree.fromstring(book.read("META-INF/container.xml"), xml)
+        package_name = container.find(".//{*}rootfile").get("full-path")
+        package = etree.fromstring(book.read(package_name), xml)
+        items = {item.get("id"): item for item in package.iter("{*}item")}
+        for reference in package.iter("{*}itemref"):
+            item = items[reference.get("idref")]
+            if "nav" in item.get("properties", "").split():
+                continue
+            name = posixpath.join(posixpath.dirname(package_name), unquote(item.get("href")))
+            chapter = book.read(posixpath.normpath(name))
+            if b"&" in chapter:  # XHTML has named entities, which XML does not know
+                chapter = re.sub(rb"&(\w+);", _numbered, chapter)
+            paragraphs += _paragraphs(etree, etree.fromstring(chapter, xml))
+    yield _document("\n\n".join(paragraphs), "")
+
+
+def _numbered(entity: re.Match[bytes]) -> bytes:
+    from html.entities import html5
+
+    characters = html5.get(f"{entity[1].decode()};")
+    return b"".join(b"&#%d;" % ord(c) for c in characters) if characters else entity[0]
+
+
+def _paragraphs(etree: Any, chapter: Any) -> Iterator[str]:
+    etree.strip_elements(chapter, "{*}head", "{*}script", "{*}style", "{*}rt", with_tail=False)
+    etree.strip_tags(chapter, etree.Comment, etree.ProcessingInstruction)
+    held: list[str] = []
+    verbatim = 0
+    for event, element in etree.iterwalk(chapter, events=("start", "end")):
+        tag = str(element.tag).rpartition("}")[2]
+        if tag in _BLOCKS:
+            text, held = "".join(held), []
+            if text.strip():
+                yield text.strip("\n") if verbatim else re.sub(r" *([\n ]) *", r"\1", text).strip()
+        if tag == "pre":
+            verbatim += 1 if event == "start" else -1
+        if event == "start" and tag in ("br", "td", "th"):
+            held.append("\n" if tag == "br" else " ")
+        text = (element.text if event == "start" else element.tail) or ""
+        held.append(text if verbatim else re.sub(r"[ \t\r\n]+", " ", text))

@@ -1,0 +1,47 @@
+"""Excel and OpenDocument workbooks, by calamine. A record's line is its row on its sheet."""
+
+from collections.abc import Iterator
+from typing import Any
+
+from tokenmill.base.errors import suggest
+from tokenmill.ingest.file import BadRecordError, File, Rows
+from tokenmill.ingest.readers import Chooser, extra, opening
+from tokenmill.ingest.readers.tables import Numbered, filled, named_rows
+
+
+def read_excel(file: File, choose: Chooser) -> Iterator[Rows]:
+    calamine = extra("python_calamine", "excel", file)
+    with opening("a workbook"), file.whole() as path, path.open("rb") as stream:
+        book = calamine.CalamineWorkbook.from_filelike(stream)
+        wanted = file.source.sheet
+        if wanted and wanted not in book.sheet_names:
+            advice = f"`sheet` cannot be {wanted!r}; {suggest(wanted, book.sheet_names)}"
+            raise BadRecordError("unreadable", advice)
+        visible = calamine.SheetVisibleEnum.Visible
+        lacking: list[BadRecordError] = []
+        found = False
+        for sheet in book.sheets_metadata:
+            if sheet.name != wanted and (wanted or sheet.visible != visible):
+                why = "it is not `sheet`" if wanted else "it is hidden; `sheet` can name it"
+                file.pass_over("sheets not read", 0, f"{sheet.name}: {why}")
+                continue
+            try:
+                rows = _rows(book.get_sheet_by_name(sheet.name))
+                for batch in file.batched(named_rows(file, rows, choose)):
+                    found = found or bool(batch.values)
+                    yield batch
+            except BadRecordError as error:
+                lacking.append(error)
+                file.pass_over("sheets not read", error.line, f"{sheet.name}: {error}")
+        for error_ in lacking:
+            if not found or error_.reason != "lacking a column":
+                raise error_
+
+
+def _rows(sheet: Any) -> Iterator[Numbered]:
+    if not sheet.start:
+        return
+    for line, cells in enumerate(sheet.to_python(), sheet.start[0] + 1):
+        if filled(cells):
+            # A sheet stores 7 as 7.0.
+            yield line, [int(c) if isinstance(c, float) and c.is_integer() else c for c in cells]

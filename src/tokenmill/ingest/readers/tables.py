@@ -1,0 +1,69 @@
+"""What delimited text and sheets share: find the header, then name each row's cells."""
+
+from collections.abc import Iterator, Sequence
+from itertools import chain, islice
+from typing import Any
+
+from tokenmill.ingest.fields import fold
+from tokenmill.ingest.file import BadRecordError, File
+from tokenmill.ingest.readers import Chooser
+
+HEADER_ROWS = 30  # how far down a header may be
+Numbered = tuple[int, Sequence[Any]]
+
+
+def filled(cells: Sequence[Any]) -> list[str]:
+    return [text for cell in cells if (text := str(cell).strip())]
+
+
+def find_header(rows: Sequence[Numbered], choose: Chooser) -> int:
+    """The first row with the needed columns. A lone cell above a wider such row is a title."""
+    fitting, errors = [], []
+    for place, (line, cells) in enumerate(rows):
+        try:
+            choose(filled(cells))
+            fitting.append(place)
+        except BadRecordError as error:
+            errors.append((-min(len(filled(cells)), 2), line, error))
+    if not fitting:
+        _, line, first = min(errors, key=lambda found: found[:2])
+        advice = f"{first}. If the table has no header, name its columns in `columns`"
+        raise BadRecordError(first.reason, advice, line)
+    return next((place for place in fitting if len(filled(rows[place][1])) > 1), fitting[0])
+
+
+def named_rows(
+    file: File, rows: Iterator[Numbered], choose: Chooser
+) -> Iterator[tuple[int, dict[str, Any]]]:
+    """The needed cells of each row under the header, from rows that are not empty."""
+    head = list(islice(rows, HEADER_ROWS))
+    if not head:
+        return
+    if names := file.source.columns:
+        header: Sequence[Any] = []
+        start = 0
+    else:
+        start = find_header(head, choose) + 1
+        header = head[start - 1][1]
+        names = [str(cell).strip() for cell in header]
+        for line, cells in head[: start - 1]:
+            file.pass_over("rows above a header", line, " | ".join(filled(cells)))
+    needed = choose([name for name in names if name])
+    for name in needed:
+        if names.count(name) > 1:
+            raise BadRecordError("malformed", f"two columns are named {name!r}; rename one")
+    places = [(name, names.index(name)) for name in needed]
+    most = len(names)
+    least = max(place for place, name in enumerate(names) if name) + 1
+    own_names = [fold(name) for name in names]
+    for line, cells in chain(head[start:], rows):
+        if not least <= len(cells) <= most and (len(cells) < least or filled(cells[most:])):
+            advice = (
+                f"the row has {len(cells)} cells, not {most}; put quotes around a cell that holds "
+                "the delimiter or a line end, or check `delimiter` and `columns`"
+            )
+            file.bad(BadRecordError("malformed", advice), line)
+        elif cells == header or (line == head[0][0] and list(map(fold, cells)) == own_names):
+            file.pass_over("repeated headers", line, " | ".join(filled(cells)))
+        else:
+            yield line, {name: cells[place] for name, place in places}
