@@ -18,7 +18,24 @@ sources:
 clean:
   unit: document         # document | paragraph | line
   normalize: NFC         # NFC | NFKC | NFD | NFKD | none
+  fix_unicode: false     # edits, in this order
+  remove_control: false
+  unwrap: false
+  collapse_spaces: false
+  lowercase: false
+  replace: []
+  min_chars: 0           # filters
+  max_chars: null
+  quality: false
+  repetition: false
+  limits: {}
+  drop_matching: []
+  keep_matching: []
+  filters: []            # names from FILTERS in stages/hooks.py
   dedup: none            # none | exact | near
+  near_threshold: 0.8
+  decontaminate: false   # drop training text that shares n-grams with valid or test
+  ngram_words: 13
 
 vocab:
   type: bpe              # char | byte | word | bpe | unigram | wordpiece | pretrained

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable
-from typing import Self
+from typing import Self, SupportsInt
 
 import msgspec
 
@@ -28,11 +28,11 @@ class Tally(msgspec.Struct):
     dropped: dict[str, int] = {}
     notes: dict[str, int] = {}  # other counts, which need not add up to anything
 
-    def drop(self, reason: str, count: int = 1) -> None:
+    def drop(self, reason: str, count: SupportsInt = 1) -> None:
         if count:
             self.dropped[reason] = self.dropped.get(reason, 0) + int(count)
 
-    def note(self, name: str, count: int = 1) -> None:
+    def note(self, name: str, count: SupportsInt = 1) -> None:
         if count:
             self.notes[name] = self.notes.get(name, 0) + int(count)
 

@@ -81,10 +81,9 @@ def _write_file(path: Path, shard: TokenShard, rows: pa.Table, plan: Plan) -> Wr
         used[records] = True
         flags = [numbers(unlist(columns[f"segment_{name}"])[0]) for name in ("scored", "opens")]
         scored += int((numbers(sizes) - flags[1])[flags[0]].sum())
-        totals = (int(numbers(table[name]).sum()) for name in ("windows", "causal_windows"))
-        groups.append(
-            RowGroup(len(table), *totals, int(token_offsets[stop] - token_offsets[start]))
-        )
+        seen, causal = (int(numbers(table[name]).sum()) for name in ("windows", "causal_windows"))
+        tokens = int(token_offsets[stop] - token_offsets[start])
+        groups.append(RowGroup(len(table), seen, causal, tokens))
     assert writer
     writer.close()
 

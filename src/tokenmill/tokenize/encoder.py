@@ -73,7 +73,7 @@ class Encoder:
         if any(step["type"] == "ByteLevel" for step in steps(self.spec["pre_tokenizer"])):
             vocab = self.spec["model"]["vocab"]
             lacking = [byte for byte, symbol in enumerate(BYTE_SYMBOLS) if symbol not in vocab]
-            return sum(np.count_nonzero(data == byte) for byte in lacking)
+            return sum(int(np.count_nonzero(data == byte)) for byte in lacking)
         counts = np.bincount(np.frombuffer(str(data.data, "utf-8").encode("utf-32-le"), np.uint32))
         visible = [point for point in np.flatnonzero(counts) if not chr(point).isspace()]
         lengths = self.reference(pa.array(map(chr, visible), pa.string())).lengths

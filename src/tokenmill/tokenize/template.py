@@ -159,6 +159,7 @@ def _compile(source: str) -> tuple[jinja2.Template, set[str]]:
     try:
         tree = environment.parse(source)
         _mark_turns(tree)
+        tree.set_environment(environment)
         return environment.from_string(tree), meta.find_undeclared_variables(tree)
     except jinja2.TemplateSyntaxError as error:
         raise TemplateError(f"line {error.lineno}: {error.message}") from None
@@ -171,7 +172,7 @@ def _mark_turns(tree: nodes.Node) -> None:
         elif isinstance(node.target, nodes.Name) and any(map(_prints, node.find_all(nodes.Output))):
             item = nodes.Name(node.target.name, "load")
             mark = nodes.Output([nodes.Filter(item, "turn_mark", [], [], None, None)])
-            node.body.insert(0, mark.set_lineno(node.lineno).set_environment(node.environment))
+            node.body.insert(0, mark.set_lineno(node.lineno))
 
 
 def _prints(output: nodes.Output) -> bool:
@@ -192,5 +193,5 @@ def _refuse(message: str) -> NoReturn:
     raise TemplateError(message)
 
 
-def _to_json(value: Any, **options: Any) -> str:
-    return json.dumps(value, **{"ensure_ascii": False} | options)
+def _to_json(value: Any, ensure_ascii: bool = False, **options: Any) -> str:
+    return json.dumps(value, ensure_ascii=ensure_ascii, **options)

@@ -35,13 +35,14 @@ class TokenizerFolder:
         self.tokenizer.add_special_tokens(missing)
 
     def facts(self, fitted: bool, multiple: int) -> VocabFacts:
-        largest = max(self.tokenizer.get_vocab().values())
+        ids = self.tokenizer.get_vocab()
+        largest = max(ids.values())
         head, tail = self._own_frame()
         return VocabFacts(
             fitted=fitted,
             size=-(-(largest + 1) // multiple) * multiple,
             dtype="uint8" if largest < 1 << 8 else "uint16" if largest < 1 << 16 else "uint32",
-            special={role: self.tokenizer.token_to_id(t) for role, t in self.special.items()},
+            special={role: ids[token] for role, token in self.special.items()},
             head=head,
             tail=tail,
         )

@@ -49,7 +49,7 @@ def _from_json(path: Path, config: dict[str, Any], template: str | None) -> Toke
     tokenizer = Tokenizer.from_buffer(path.read_bytes())
     tokenizer.no_truncation()
     tokenizer.no_padding()
-    kept = {key: config[key] for key in ("model_max_length", "padding_side") if key in config}
+    kept = {k: value for k, value in config.items() if k in ("model_max_length", "padding_side")}
     return TokenizerFolder(tokenizer, _special_tokens(tokenizer, config), template, kept)
 
 

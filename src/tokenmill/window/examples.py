@@ -61,9 +61,8 @@ def pair_examples(shard: TokenShard, window: Window, frame: Frame, packed: bool)
         shard.record_offsets[1:],
     )
     source, target = middle - begin, end - middle
-    (source_least, source_most), (target_least, target_most) = map(
-        window.bounds, ("source", "target")
-    )
+    source_least, source_most = window.bounds("source")
+    target_least, target_most = window.bounds("target")
     room = window.context_length if packed else 2 * window.context_length
     head, tail = len(frame.head), len(frame.tail)
 

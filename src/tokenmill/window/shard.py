@@ -61,7 +61,7 @@ def window_shard(out: Path, tokens: Path, plan: Plan) -> Windowed:
         result.tally.kept = int(numbers(unlist(rows["opens"])[0]).sum())
     row_borders = np.searchsorted(numbers(rows["split"]), np.arange(len(SPLITS) + 1))
     span_borders = unlist(rows["starts"])[1][row_borders]
-    for code in np.unique(split):
+    for code in np.flatnonzero(np.bincount(split)).tolist():
         own = slice(*span_borders[code : code + 2])
         result.streams[SPLITS[code]] = Stream(
             windows=int(numbers(rows["windows"])[slice(*row_borders[code : code + 2])].sum()),
