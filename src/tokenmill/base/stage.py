@@ -1,17 +1,44 @@
 """Run a stage's script: checked params in; a summary line, or one clear message, out."""
 
+import errno
+import os
 import sys
+import threading
+import time
 from collections.abc import Callable
 
 from tokenmill.base.errors import InputError
 from tokenmill.base.params import load_params
 
+FULL_DISK = [os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT)]
+
 
 def run_stage(main: Callable[..., str]) -> None:
     """Call `main` with the params and the command line's words, and print what it returns."""
+    if "DVC_ROOT" in os.environ:
+        die_with(os.getppid())
     try:
         print(main(load_params(), *sys.argv[1:]))
-    except (InputError, OSError) as error:
-        sys.exit(f"error: {error}")
     except KeyboardInterrupt:
         sys.exit("interrupted; `dvc repro` goes on from here")
+    except Exception as error:
+        # Arrow and tokenizers wrap the system's words in errors of their own.
+        if any(words in str(error) for words in FULL_DISK):
+            sys.exit(
+                "error: the disk is full; make room (see docs/scale.md), "
+                "and `dvc repro` goes on from here"
+            )
+        if isinstance(error, InputError | OSError):
+            sys.exit(f"error: {error}")
+        raise
+
+
+def die_with(parent: int) -> None:
+    """End this process once its parent is gone, so that it writes nothing into a later run."""
+
+    def watch() -> None:
+        while os.getppid() == parent:
+            time.sleep(0.05)
+        os._exit(1)
+
+    threading.Thread(target=watch, daemon=True).start()
