@@ -1,0 +1,155 @@
+"""Random access: a split is decoded once into flat files, which all processes map and share."""
+
+import contextlib
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import platformdirs
+import pyarrow as pa
+from filelock import FileLock, Timeout
+
+from tokenmill.format import File, fingerprint
+from tokenmill.loader import rows
+from tokenmill.loader.errors import LoaderError
+from tokenmill.loader.split import Array, Split
+
+LAYOUT = 1  # of the files below; part of every key
+DEFAULT_LIMIT_BYTES = 20 << 30
+THREADS = min(os.cpu_count() or 1, 8)
+COUNTS = ("windows", "causal_windows")
+
+Pieces = Iterator[dict[str, Array]]
+
+
+class Cache:
+    """A folder for each export. Past the limit, the exports used longest ago are removed."""
+
+    def __init__(self, folder: str | os.PathLike[str] | None, limit_bytes: int) -> None:
+        folder = folder or os.environ.get("TOKENMILL_CACHE")
+        chosen = Path(folder or platformdirs.user_cache_dir("tokenmill")).expanduser().absolute()
+        # A subfolder of our own, so that eviction never meets the user's files.
+        self.root, self.limit_bytes = chosen / "decoded-exports", limit_bytes
+
+    def arrays(
+        self, export: str, key: str, types: dict[str, Any], pieces: Callable[[], Pieces]
+    ) -> dict[str, Array]:
+        """Map an entry's arrays, first writing them from `pieces` if no process has done so."""
+        entry = self.root / export / key
+        try:
+            self.root.mkdir(parents=True, exist_ok=True)
+            with FileLock(self.root / f"{export}.lock"):
+                if not is_whole(entry):
+                    write(entry, pieces())
+                os.utime(entry.parent)
+                self._evict(keep=entry.parent)
+                # A plain array over the map: np.memmap's own indexing is several times slower.
+                return {n: np.asarray(np.memmap(entry / n, t, "r")) for n, t in types.items()}
+        except OSError as error:
+            raise LoaderError(
+                f"cannot write the cache in {self.root} ({error}); give Corpus another cache_dir, "
+                "or use streaming=True, which needs none"
+            ) from error
+
+    def _evict(self, keep: Path) -> None:
+        exports = []
+        for folder in filter(Path.is_dir, self.root.iterdir()):
+            with contextlib.suppress(OSError):  # another process may be removing it
+                size = sum(file.stat().st_size for file in folder.glob("*/*"))
+                exports.append((folder.stat().st_mtime, size, folder))
+        excess = sum(size for _, size, _ in exports) - self.limit_bytes
+        for _, size, folder in sorted(exports):
+            if excess > 0 and folder != keep:
+                # A process that has mapped the files keeps them; a writer holds the lock.
+                with contextlib.suppress(Timeout), FileLock(f"{folder}.lock", timeout=0):
+                    shutil.rmtree(folder, ignore_errors=True)
+                    excess -= size
+
+
+def seal(entry: Path) -> Path:
+    """The file that marks an entry as whole. Its name changes if any array is cut short or lost."""
+    sizes = {file.name: file.stat().st_size for file in entry.glob("*") if file.suffix != ".whole"}
+    return entry / f"{fingerprint(sizes)}.whole"
+
+
+def is_whole(entry: Path) -> bool:
+    return seal(entry).exists()
+
+
+def write(entry: Path, pieces: Pieces) -> None:
+    shutil.rmtree(entry, ignore_errors=True)  # what a killed process left
+    entry.mkdir(parents=True)
+    for piece in pieces:
+        for name, values in piece.items():
+            with (entry / name).open("ab") as file:
+                file.write(values.tobytes() if values.dtype.names else values.data)
+    seal(entry).touch()
+
+
+class CachedWindows:
+    def __init__(self, split: Split, cache: Cache, with_marks: bool) -> None:
+        self.split, self.cache, self.with_marks = split, cache, with_marks
+        self._arrays: dict[str, Array] = {}
+        self._open()  # now, so that a later rebuild of the export cannot reach this run
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"_arrays": {}}
+
+    def _open(self) -> dict[str, Array]:
+        manifest = self.split.manifest
+        key = fingerprint([LAYOUT, self.split.name, list(self.split.sources)])
+        types = {"tokens": manifest.vocabulary.dtype, "rows": rows.span_type(manifest)}
+        types |= dict.fromkeys(COUNTS, np.dtype(np.int64))
+        arrays = self.cache.arrays(manifest.fingerprint, f"rows-{key}", types, self._rows)
+        if self.with_marks:  # an entry of its own, as plain text seldom needs it
+            marks = {"marks": np.uint8}
+            arrays |= self.cache.arrays(manifest.fingerprint, f"marks-{key}", marks, self._marks)
+        self._arrays = arrays
+        return arrays
+
+    def _tables(self, columns: Callable[[File], list[str]]) -> Iterator[tuple[File, pa.Table]]:
+        def read(file: File) -> list[tuple[File, pa.Table]]:
+            parquet = self.split.export.read_file(file)
+            groups = range(len(file.row_groups))
+            return [(file, parquet.read_row_group(n, columns(file), False)) for n in groups]
+
+        files = self.split.files
+        with ThreadPoolExecutor(THREADS) as threads:
+            for start in range(0, len(files), THREADS):  # a few at a time, to bound memory
+                for tables in threads.map(read, files[start : start + THREADS]):
+                    yield from tables
+
+    def _rows(self) -> Pieces:
+        manifest, sources = self.split.manifest, self.split.sources
+        margin = np.zeros(rows.margin(manifest), manifest.vocabulary.dtype)
+        tokens_before, before = len(margin), {name: np.zeros(1, np.int64) for name in COUNTS}
+        yield {"tokens": margin, **before}
+        for file, table in self._tables(lambda file: rows.columns_for_rows(sources[file.source])):
+            tokens = rows.items(table, "input_ids")
+            spans = rows.decode_rows(table, manifest, sources[file.source], tokens_before)
+            before = {
+                name: last[-1] + np.cumsum(rows.numbers(rows.column(table, name)), dtype=np.int64)
+                for name, last in before.items()
+            }
+            tokens_before += len(tokens)
+            yield {"tokens": tokens, "rows": spans, **before}
+        yield {"tokens": margin}
+
+    def _marks(self) -> Pieces:
+        margin = {"marks": np.zeros(rows.margin(self.split.manifest), np.uint8)}
+        yield margin
+        for file, table in self._tables(lambda _: rows.MARK_COLUMNS):
+            yield {"marks": rows.decode_marks(table, self.split.sources[file.source])}
+        yield margin
+
+    def spans(self, windows: Array) -> Array:
+        arrays = self._arrays or self._open()
+        first_windows, length = arrays[self.split.count_column], self.split.manifest.context_length
+        return rows.find_spans(arrays["rows"], first_windows, windows, length)
+
+    def fetch(self, windows: Array) -> rows.Windows:
+        return rows.Windows(self.spans(windows), self._arrays["tokens"], self._arrays.get("marks"))

@@ -1,0 +1,118 @@
+"""An export's files, local or remote. Nothing is handed on that the manifest does not vouch for."""
+
+import contextlib
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import fsspec
+import msgspec
+import pyarrow as pa
+import pyarrow.parquet as pq
+
+from tokenmill.format import FORMAT_VERSION, MANIFEST, File, Manifest, digest
+from tokenmill.loader.errors import ExportError
+
+
+class Version(msgspec.Struct):
+    """The one field that a manifest of any version has."""
+
+    format_version: int
+
+
+class Export:
+    def __init__(self, url: str | os.PathLike[str], storage_options: dict[str, Any] | None) -> None:
+        self.url, self.storage_options = os.fspath(url), storage_options or {}
+        if "://" not in self.url:
+            self.url = self._connect()[1]  # absolute, as the process may change its folder
+        self.manifest = self._read_manifest()
+        self._check_sizes()
+
+    def _connect(self) -> tuple[fsspec.AbstractFileSystem, str]:
+        # Never kept: a connection does not survive a fork, and fsspec keeps one for each process.
+        return fsspec.url_to_fs(self.url, **self.storage_options)
+
+    def _open(self, path: str) -> Any:
+        files, root = self._connect()
+        return files.open(f"{root.rstrip('/')}/{path}", cache_type="none")
+
+    def _read_manifest(self) -> Manifest:
+        try:
+            with self._open(MANIFEST) as file:
+                data = file.read()
+        except (FileNotFoundError, NotADirectoryError):
+            raise ExportError(
+                f"{self.url} has no {MANIFEST}, so it is not an export, or its build or copy did "
+                "not finish; check the path, or run `dvc repro`"
+            ) from None
+        try:
+            version = msgspec.json.decode(data, type=Version).format_version
+            if version != FORMAT_VERSION:
+                raise ExportError(
+                    f"{self.url} has format version {version}, and this tokenmill reads version "
+                    f"{FORMAT_VERSION}; upgrade tokenmill, or build the export again"
+                )
+            manifest = msgspec.json.decode(data, type=Manifest)
+        except (msgspec.DecodeError, UnicodeDecodeError) as error:
+            raise self._damaged(MANIFEST, f"cannot be read ({error})") from None
+        if manifest.fingerprint != manifest.own_fingerprint():
+            raise self._damaged(MANIFEST, "does not match its own fingerprint")
+        return manifest
+
+    def _check_sizes(self) -> None:
+        files, root = self._connect()
+        files.invalidate_cache()
+        sizes = {}
+        for folder in {file.path.rpartition("/")[0] for file in self.manifest.files}:
+            with contextlib.suppress(FileNotFoundError):
+                for entry in files.ls(f"{root.rstrip('/')}/{folder}", detail=True):
+                    sizes[f"{folder}/{entry['name'].rpartition('/')[2]}"] = entry["size"]
+        for file in self.manifest.files:
+            if sizes.get(file.path) != file.size:  # or else a server that lists nothing, or a link
+                with self._reading(file.path, file.size):
+                    pass
+
+    def _damaged(self, path: str, cause: str) -> ExportError:
+        return ExportError(
+            f"{self.url}/{path} {cause}: the export is damaged or partly copied; "
+            "copy it again, or run `dvc repro --force export`"
+        )
+
+    def _refusal(self, path: str, cause: str) -> ExportError:
+        """Tell a rebuild from damage, by what the manifest is now."""
+        with contextlib.suppress(ExportError):
+            if self._read_manifest().fingerprint == self.manifest.fingerprint:
+                return self._damaged(path, cause)
+        return ExportError(
+            f"{self.url} was rebuilt or removed while in use ({path} {cause}); restore build "
+            f"{self.manifest.fingerprint:.8} with `dvc checkout`, or open a new Corpus"
+        )
+
+    @contextlib.contextmanager
+    def _reading(self, path: str, size: int | None = None) -> Iterator[Any]:
+        try:
+            with self._open(path) as file:
+                if size is not None and file.size != size:
+                    raise self._refusal(path, f"has {file.size:,} bytes, not {size:,}")
+                yield file
+        except FileNotFoundError:
+            raise self._refusal(path, "is missing") from None
+        except (OSError, pa.ArrowException) as error:
+            raise self._refusal(path, f"cannot be read ({error})") from error
+
+    def read_bytes(self, path: str, expected_digest: str) -> bytes:
+        with self._reading(path) as file:
+            data = file.read()
+        if digest(data) != expected_digest:
+            raise self._refusal(path, "does not match its digest")
+        return data
+
+    def read_file(self, file: File) -> pq.ParquetFile:
+        return pq.ParquetFile(pa.BufferReader(self.read_bytes(file.path, file.digest)))
+
+    def read_row_group(self, file: File, number: int, columns: list[str] | None) -> pa.Table:
+        """Fetch no more than this row group. `columns` must hold `input_ids`."""
+        with self._reading(file.path, file.size) as opened:
+            parquet = pq.ParquetFile(opened, pre_buffer=True, page_checksum_verification=True)
+            table = parquet.read_row_group(number, columns, use_threads=False)
+        return table

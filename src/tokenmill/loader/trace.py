@@ -1,0 +1,114 @@
+"""From a window, or from a step of a run, back to the export's rows."""
+
+import itertools
+from collections.abc import Iterator
+from typing import TYPE_CHECKING, Any, NamedTuple
+
+import numpy as np
+
+from tokenmill.format import File
+from tokenmill.loader import rows, state
+from tokenmill.loader.export import Export
+from tokenmill.loader.gather import Gather
+from tokenmill.loader.order import Order
+from tokenmill.loader.plan import POOL_TOKENS, Place, Plan, Step, share_of
+from tokenmill.loader.split import Array, Split, offsets_of, places_by_value
+from tokenmill.loader.views import View, open_view
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from tokenizers import Tokenizer
+
+
+class Location(NamedTuple):
+    source: str
+    window: int  # its index in the dataset of this source alone
+    file: File
+    row_group: int
+    row: int  # in the row group
+    start: int  # the window is `input_ids[start:stop]` of that row
+    stop: int
+    lead: int  # after so many pad tokens of lead-in
+
+
+def locate(split: Split, windows: Array) -> list[Location]:
+    found = {}
+    for group, places in places_by_value(split.group_of(windows)):
+        file_place, number = split.file_of(group)
+        file, wanted = split.files[file_place], windows[places]
+        source = split.sources[file.source]
+        table = split.export.read_row_group(file, number, rows.columns_for_rows(source))
+        whole = rows.decode_rows(table, split.manifest, source, 0)
+        counts = rows.numbers(rows.column(table, split.count_column))
+        first_windows = split.group_starts[group] + offsets_of(counts)
+        row, _ = rows.find_rows(first_windows, wanted)
+        spans = rows.find_spans(whole, first_windows, wanted, split.manifest.context_length)
+        start = spans["start"] - whole["start"][row]
+        own = wanted - split.source_starts[split.source_of(wanted)]
+        numbers = np.transpose([places, own, row, start, start + spans["length"], spans["lead"]])
+        for place, window, *rest in numbers.tolist():
+            found[place] = Location(file.source, window, file, number, *rest)
+    return [found[place] for place in range(len(windows))]
+
+
+def endless(plan: Plan, place: Place) -> Iterator[Step]:
+    """The steps of epoch after epoch."""
+    while True:
+        end = Place(plan.order.epoch_start(plan.epoch_at(place) + 1))
+        yield from plan.steps(place)
+        place = end
+
+
+def locate_step(export: Export, saved: dict[str, Any], step: int) -> list[list[Location]]:
+    run: Any = state.parse(saved)
+    settings = run.settings
+    split, view = open_view(export, settings.split, run.sources, View(view=run.view, pad=run.pad))
+    weights = [run.sources[name].weight for name in split.sources]
+    order = Order(
+        split=split,
+        seed=run.seed,
+        shuffle=settings.shuffle,
+        replacement=settings.replacement,
+        streaming=settings.streaming,
+        weights=None if None in weights else np.array(weights),
+        start=np.zeros_like(split.sizes),
+        owed=np.zeros_like(split.sizes),
+    )
+    # Lengths are streamed so as to build no cache; out of the stream's order, all may be held.
+    widths = Gather(split, view, None, POOL_TOKENS).widths if run.by_length else None
+    plan = Plan(
+        order=order, cut=run.cut, infinite=run.infinite, drop_last=run.drop_last, widths=widths
+    )
+    plan, place, _ = state.resume(run, plan, view)
+    windows = next(itertools.islice(endless(plan, place), step, None)).windows
+    located = locate(split, windows)
+    shares = (share_of(np.arange(len(windows)), n, run.world_size) for n in range(run.world_size))
+    return [[located[place] for place in share if place != rows.FILLER] for share in shares]
+
+
+def frame(
+    export: Export, split: str, sources: list[str], tokenizer: "Tokenizer", limit: int | None
+) -> "pd.DataFrame":
+    import pandas as pd
+
+    manifest, frames = export.manifest, []
+    files = (f for name in sources for f in manifest.files if (f.source, f.split) == (name, split))
+    left = np.iinfo(np.int64).max if limit is None else limit
+    for file, number in ((f, n) for f in files for n in range(len(f.row_groups))):
+        table = export.read_row_group(file, number, None)
+        table = table.slice(0, min(left, len(table)))
+        ids = table["input_ids"].to_pylist()
+        part = table.select(["source", "windows", *manifest.kept, "input_ids"]).to_pandas()
+        part.insert(1, "text", tokenizer.decode_batch(ids, skip_special_tokens=False))
+        part.insert(2, "tokens", [len(row) for row in ids])
+        # Of the row's first segment.
+        part.insert(4, "file", [files[0] for files in table["segment_file"].to_pylist()])
+        part.insert(5, "line", [lines[0] for lines in table["segment_line"].to_pylist()])
+        frames.append(part)
+        if not (left := left - len(part)):
+            break
+    whole = pd.concat(frames, ignore_index=True)
+    for name, kept in manifest.kept.items():
+        if kept.labels is not None:
+            whole[name] = pd.Categorical.from_codes(whole[name].fillna(-1).astype(int), kept.labels)
+    return whole
