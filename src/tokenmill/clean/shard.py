@@ -8,56 +8,112 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tokenmill.base.arrays import Array, lists, mix, numbers, ranges, run_sums, unlist, utf8
+from tokenmill.base.examples import examples_of
 from tokenmill.base.hashes import hash_spans
 from tokenmill.base.ledger import Example, Tally
+from tokenmill.base.minhash import signatures
 from tokenmill.base.params import Clean
 from tokenmill.base.shards import CLEANED_SCHEMA, read_table, write_table
 from tokenmill.clean.edits import edit
-from tokenmill.clean.units import cut_units, is_blank, with_columns
-from tokenmill.format import Kind, Role
+from tokenmill.clean.filters import JSON_ROLES, Verdicts, apply_filters, drop_empty
+from tokenmill.clean.units import cut_units, is_slice, with_columns
+from tokenmill.format import Kind
+
+
+class Task(msgspec.Struct, frozen=True):
+    kind: Kind
+    clean: Clean
+    filtered: bool  # false for a benchmark, all of which must be kept out of training
+    slice_reasons: list[str] | None = None  # to overrule the shard's own verdicts on its slices
+
+
+class Slice(msgspec.Struct, frozen=True):
+    starts: bool
+    reason: str  # to drop it, or "" to keep it
 
 
 class Cleaned(msgspec.Struct):
     tally: Tally
     examples: list[Example]
+    slices: list[Slice]
 
 
 def clean_shard(
-    folder: Path, shard: Path, following: Path | None, kind: Kind, clean: Clean
+    folder: Path, shard: Path, following: Path | None, hooks: Path | None, task: Task
 ) -> Cleaned:
+    """`following` is the next shard, where a line or paragraph may go on in it."""
+    clean, tally = task.clean, Tally("records")
     records = read_table(shard)
     records = with_columns(records, origin=np.arange(len(records), dtype=np.int32))
-    same = np.ones(len(records), bool)
-    if kind == "text" and clean.unit != "document":
-        records, same = cut_units(records, following and read_table(following), clean.unit)
+    records = with_columns(records, chars=_count_chars(records))
+    tally.note("characters in", numbers(records["chars"]).sum())
+    as_ingested = np.ones(len(records), bool)
+    if task.kind == "text" and clean.unit != "document":
+        records, as_ingested = cut_units(records, following and read_table(following), clean.unit)
+    records, edited = _edit(records, clean)
+    tally.came = len(records)
+    tally.note("edited", edited.sum())
+
+    verdicts = Verdicts(len(records))
+    drop_empty(records, task.kind, verdicts)
+    if task.filtered:
+        apply_filters(records, clean, hooks, verdicts)
+    sliced = np.flatnonzero(is_slice(records))
+    if task.slice_reasons:
+        verdicts.codes[sliced] = [verdicts.code(reason) for reason in task.slice_reasons]
+    slices = [
+        Slice(records["starts"][row].as_py(), verdicts.reasons[verdicts.codes[row]])
+        for row in sliced
+    ]
+    examples = []
+    for code, reason in enumerate(verdicts.reasons[1:], 1):
+        tally.drop(reason, np.count_nonzero(verdicts.codes == code))
+        examples += examples_of(records, verdicts.codes == code, reason)
+
+    records = with_columns(records, hash=_hash_records(records, task.kind))
+    stored = _without_texts(records, as_ingested & ~edited).select(CLEANED_SCHEMA.names)
+    kept = verdicts.codes == 0
+    stored = stored.cast(CLEANED_SCHEMA) if kept.all() else stored.cast(CLEANED_SCHEMA).filter(kept)
+    if clean.dedup == "near" and task.filtered:
+        stored = with_columns(stored, **signatures(records.filter(kept)))
+    write_table(folder / "records", stored)
+    tally.kept = len(stored)
+    tally.note("characters out", numbers(stored["chars"]).sum())
+    return Cleaned(tally, examples, slices)
+
+
+def _edit(records: pa.Table, clean: Clean) -> tuple[pa.Table, Array]:
+    """The edited records, and a mask of those that changed."""
     before, offsets = unlist(records["texts"])
-    roles = numbers(unlist(records["roles"])[0])
-    is_json = roles >= Role.TOOLS
-    parts = edit(before, clean)
-    if parts is not before:
+    edges = (np.repeat(numbers(records[edge]), np.diff(offsets)) for edge in ("starts", "ends"))
+    parts = edit(before, next(edges), next(edges), clean)
+    if parts is before:
+        return records, np.zeros(len(records), bool)
+    if (is_json := np.isin(numbers(unlist(records["roles"])[0]), JSON_ROLES)).any():
         parts = pc.if_else(is_json, before, parts)
-        same &= run_sums(numbers(pc.not_equal(before, parts)), offsets) == 0
-    blanks = run_sums(is_blank(parts), offsets)
-    empty = blanks > 0 if kind == "pair" else blanks == np.diff(offsets)
-    empty &= numbers(records["starts"]) & numbers(records["ends"])
-    records = with_columns(
-        records,
-        texts=lists(parts, offsets),
-        hash=_hashes(parts, offsets, None if kind == "text" else roles),
-        chars=run_sums(numbers(pc.utf8_length(parts)), offsets),
-    )
-    own = records["texts"].take(pa.array(np.arange(len(records)), mask=same))
-    kept = with_columns(records, texts=own).filter(~empty).select(CLEANED_SCHEMA.names)
-    write_table(folder / "records", kept.cast(CLEANED_SCHEMA))
-    tally = Tally("records", came=len(records), kept=len(kept))
-    tally.drop("empty", empty.sum())
-    return Cleaned(tally, [])
+    records = with_columns(records, texts=lists(parts, offsets))
+    changed = run_sums(numbers(pc.not_equal(before, parts)), offsets) > 0
+    return with_columns(records, chars=_count_chars(records)), changed
 
 
-def _hashes(parts: pa.StringArray, offsets: Array, roles: Array | None) -> Array:
+def _count_chars(records: pa.Table) -> Array:
+    parts, offsets = unlist(records["texts"])
+    return run_sums(numbers(pc.utf8_length(parts)), offsets)
+
+
+def _hash_records(records: pa.Table, kind: Kind) -> Array:
+    parts, offsets = unlist(records["texts"])
     data, borders = utf8(parts)
     hashes = hash_spans(data, borders[:-1], borders[1:])
-    if roles is None:
+    if kind == "text":
         return hashes
-    places = ranges(0, np.diff(offsets)) * 256 + roles
-    return run_sums(mix(hashes ^ mix(places.astype(np.uint64), 0), 0), offsets).view(np.uint64)
+    place_and_role = ranges(0, np.diff(offsets)) * 256 + numbers(unlist(records["roles"])[0])
+    hashes = mix(hashes ^ mix(place_and_role.astype(np.uint64), 0), 0)
+    return run_sums(hashes, offsets).view(np.uint64)
+
+
+def _without_texts(records: pa.Table, unneeded: Array) -> pa.Table:
+    if not unneeded.any():
+        return records
+    rows = pa.array(np.arange(len(records), dtype=np.int32), mask=unneeded)
+    return with_columns(records, texts=records["texts"].take(rows))
