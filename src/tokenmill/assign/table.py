@@ -11,7 +11,7 @@ from tokenmill.base.layout import CLEANED, Shard
 from tokenmill.base.shards import ASSIGNED_SCHEMA, read_table, write_table
 from tokenmill.format import SPLITS
 
-TRAIN, VALID, TEST = range(3)
+TRAIN, VALID, TEST, PREDICT = range(4)
 
 
 class SideTable:
@@ -36,6 +36,26 @@ class SideTable:
         paths = [shard.under(CLEANED) for shard in shards or self.shards]
         # A copy lets go of each file, so that its pages do not stay mapped.
         return np.concatenate([numbers(read_table(path)[name]).copy() for path in paths])
+
+    def spread(self, by_shard: list[bool]) -> Array:
+        """A mask of the rows, from one of the shards."""
+        return np.repeat(np.array(by_shard, bool), np.diff(self.offsets))
+
+    def over_slices(self, combine: np.ufunc, values: Array) -> Array:
+        """The values, but that the slices of one record all get the combination of theirs."""
+        starts = self.column("starts")
+        if starts.all():
+            return values
+        firsts = np.flatnonzero(starts)
+        combined = combine.reduceat(values, firsts, dtype=values.dtype)
+        return np.repeat(combined, np.diff(firsts, append=len(starts)))
+
+    def last_splits(self) -> Array:
+        """The split in which each record ends; for a slice, that in which its last slice does."""
+        split = self.split.copy()
+        for row, held in self.borders:
+            split[row] = max(split[row], held)
+        return self.over_slices(np.maximum, split)
 
     def write(self, folder: Path) -> None:
         for shard, rows in self.each():

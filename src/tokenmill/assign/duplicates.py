@@ -1,0 +1,80 @@
+"""Leave out all but one copy of each record, from hashes and signatures alone."""
+
+import numpy as np
+
+from tokenmill.assign.table import PREDICT, TEST, SideTable
+from tokenmill.base.arrays import Array, run_starts
+from tokenmill.base.layout import Shard
+from tokenmill.base.minhash import SIGNATURE_BYTES, SIGNATURE_COLUMNS
+from tokenmill.base.shards import LEFT_OUT
+
+# Bands of 8 bytes bring together 95% of pairs at this similarity; below it, bands of 4 are used.
+WIDE_BANDS_FROM = 0.8
+
+
+def exact_duplicates(table: SideTable, asked: set[str]) -> Array:
+    """A mask of the records of the `asked` sources whose text stays in another record."""
+    order, may_go = _precedence(table, asked)
+    later = order[_with_first(table.column("hash")[order])[0]]
+    return _whole_records(table, later, may_go)
+
+
+def near_duplicates(table: SideTable, asked: set[str], threshold: float) -> Array:
+    """The same for records like another one of those sources, which alone have signatures."""
+    shards = [shard for shard in table.shards if shard.source in asked]
+    signed = table.spread([shard.source in asked for shard in table.shards])
+    order, may_go = _precedence(table, asked)
+    order = order[signed[order]]
+    places = (np.cumsum(signed) - 1)[order]  # in the columns of `shards`
+
+    band_type = np.dtype("<u8" if threshold >= WIDE_BANDS_FROM else "<u4")
+    found = np.zeros(len(order), bool)
+    for name in SIGNATURE_COLUMNS:
+        for band in (
+            table.column(name, shards).view(band_type).reshape(-1, 8 // band_type.itemsize).T
+        ):
+            later, first = _with_first(band[places])
+            later, first = later[~found[later]], first[~found[later]]
+            if len(later):
+                found[later] = _similarity(table, shards, places[later], places[first]) >= threshold
+    return _whole_records(table, order[found], may_go)
+
+
+def _precedence(table: SideTable, asked: set[str]) -> tuple[Array, Array]:
+    """The rows that take part, those with the best claim to stay first, and which rows may go."""
+    ready_made = table.spread([shard.split != "train" for shard in table.shards])
+    may_go = table.spread([shard.source in asked for shard in table.shards]) & ~ready_made
+    held = table.last_splits()
+    may_go &= held == table.over_slices(np.minimum, table.split)  # unless a border is inside
+    # Ready-made splits, then test, valid and train; in each, first those that stay in any case.
+    rank = 2 * np.where(ready_made, np.int8(-1), TEST - held) + may_go
+    rows = np.flatnonzero((table.split != LEFT_OUT) & (table.split != PREDICT))
+    return rows[np.argsort(rank[rows], kind="stable")], may_go
+
+
+def _with_first(keys: Array) -> tuple[Array, Array]:
+    """The places of the keys that have come before, and where each came first."""
+    order = np.argsort(keys)
+    opens = run_starts(keys[order])
+    if opens.all():
+        return order[:0], order[:0]
+    first = np.minimum.reduceat(order, np.flatnonzero(opens))[np.cumsum(opens) - 1]
+    again = order != first
+    return order[again], first[again]
+
+
+def _similarity(table: SideTable, shards: list[Shard], these: Array, those: Array) -> Array:
+    """Estimate it from whole signatures: one band also agrees, now and then, on unlike texts."""
+    same = np.zeros(len(these), np.uint8)
+    for name in SIGNATURE_COLUMNS:
+        column = table.column(name, shards)
+        equal_bytes = (column[these] ^ column[those]).view(np.uint8) == 0
+        same += np.bitwise_count(equal_bytes.view(np.uint64))
+    return same / SIGNATURE_BYTES
+
+
+def _whole_records(table: SideTable, rows: Array, may_go: Array) -> Array:
+    """A sliced record goes only if each of its slices is among the rows."""
+    found = np.zeros(len(table.split), bool)
+    found[rows] = True
+    return table.over_slices(np.logical_and, found & may_go)

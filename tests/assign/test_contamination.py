@@ -1,0 +1,96 @@
+import textwrap
+
+import pytest
+from clean.outputs import assigned, chat, examples, tally
+from project import NO_HOLDOUT, prose
+
+from tokenmill.base.errors import InputError
+from tokenmill.base.layout import ASSIGNED
+
+QUESTION = "one two three four five six seven eight nine ten eleven twelve thirteen fourteen"
+WORDS = QUESTION.split()
+TWELVE = f"He said {' '.join(WORDS[:12])} and left."
+THIRTEEN = f"He said: {', '.join(WORDS[1:]).title()}! And left."
+
+
+@pytest.fixture
+def project(project):
+    return project.set(split=NO_HOLDOUT)
+
+
+def with_test(project, train, test, **settings):
+    project.write("a/train.jsonl", train)
+    project.write("a/test.jsonl", test)
+    files = {"train": "train.jsonl", "test": "test.jsonl"}
+    return project.set(sources={"a": {"path": "data/raw/a", "files": files, **settings}})
+
+
+def test_thirteen_words_of_a_benchmark_drop_a_record_and_twelve_do_not(project):
+    project.source("a.jsonl", [TWELVE, THIRTEEN]).source("exam.jsonl", [QUESTION], benchmark=True)
+    assert assigned(project) == {"a.train": [TWELVE]}
+    assert tally(project, "a", "assign").dropped == {"overlapping a benchmark": 1}
+    assert [(e["line"], e["text"]) for e in examples(project, ASSIGNED)] == [(2, THIRTEEN)]
+
+
+def test_held_out_text_is_searched_for_only_when_asked(project):
+    with_test(project, [TWELVE, THIRTEEN, "other"], [QUESTION])
+    assert assigned(project)["a.train"] == [TWELVE, THIRTEEN, "other"]
+    assert assigned(project, clean={"decontaminate": True})["a.train"] == [TWELVE, "other"]
+    assert assigned(project, clean={"ngram_words": 8}) == {
+        "a.train": ["other"],
+        "a.test": [QUESTION],
+    }
+
+
+def test_carved_splits_guard_every_source_that_asks(project):
+    project.source("a.jsonl", [THIRTEEN, "x", QUESTION]).source("b.jsonl", [THIRTEEN, "y"])
+    found = assigned(
+        project,
+        split={"overrides": {"a": {"by": "position", "valid": 1}}},
+        clean={"overrides": {"b": {"decontaminate": True}}},
+    )
+    assert found == {"a.train": [THIRTEEN, "x"], "a.valid": [QUESTION], "b.train": ["y"]}
+
+
+def test_a_benchmark_leaves_held_out_text_alone_and_is_not_filtered(project):
+    with_test(project, [THIRTEEN, "other"], [THIRTEEN]).source(
+        "exam.jsonl", [QUESTION], benchmark=True
+    )
+    found = assigned(project, clean={"drop_matching": ["^one"], "dedup": "none"})
+    assert found == {"a.train": ["other"], "a.test": [THIRTEEN]}
+
+
+def test_an_ngram_runs_over_the_lines_of_a_document_but_not_over_documents(project):
+    wrapped = "\n".join(["before", *textwrap.wrap(QUESTION, 20), "after"])
+    halves = [" ".join(WORDS[:7]), " ".join(WORDS[7:])]
+    project.source("a.jsonl", [wrapped, *halves]).source("exam.jsonl", [QUESTION], benchmark=True)
+    assert assigned(project, clean={"unit": "line"}) == {"a.train": ["before", "after", *halves]}
+
+
+def test_a_short_item_matches_only_a_record_of_the_same_words(project):
+    project.source("a.jsonl", ["who won", "Who won the cup?"])
+    project.source("exam.jsonl", ["Who won?"], benchmark=True)
+    assert assigned(project) == {"a.train": ["Who won the cup?"]}
+
+
+def test_chats_are_compared_without_their_system_prompt(project):
+    train = [chat("a", "b", system=QUESTION), chat(prose(1)[0], "c")]
+    with_test(project, train, [chat(prose(1)[0], "d", system=QUESTION)], kind="chat")
+    assert assigned(project, clean={"decontaminate": True})["a.train"] == [f"{QUESTION}|a|b"]
+
+
+def test_a_sliced_document_is_dropped_whole(project):
+    project.write("a/1.txt", " ".join([*prose(5), QUESTION, QUESTION, *prose(5)]))
+    project.write("a/2.txt", "other")
+    project.set(sources={"a": {"path": "data/raw/a", "shard_bytes": 800}})
+    assert assigned(project.source("exam.txt", QUESTION, benchmark=True)) == {"a.train": ["other"]}
+
+
+def test_a_contaminated_record_that_is_partly_held_out_is_refused(project):
+    project.source("a.txt", " ".join([QUESTION, *prose(5)])).source(
+        "exam.txt", QUESTION, benchmark=True
+    )
+    with pytest.raises(
+        InputError, match=r"a\.txt is partly held out; set clean\.unit to paragraph"
+    ):
+        assigned(project, split={"valid": 0.1})
