@@ -1,0 +1,115 @@
+"""One function for each command: it takes the parsed words, and prints."""
+
+import json
+import os
+import shutil
+import sys
+import zipfile
+from argparse import Namespace
+from pathlib import Path
+from typing import Any
+
+from tokenmill import inspect
+from tokenmill.base.errors import InputError
+from tokenmill.inspect.terminal import harmless_lines
+from tokenmill.loader import Corpus
+
+
+def init(args: Namespace) -> None:
+    from tokenmill.cli import project
+
+    said = (
+        project.upgrade(args.folder) if args.upgrade else project.create(args.folder, args.source)
+    )
+    print(harmless_lines("\n".join(said)))
+
+
+def show(args: Namespace) -> None:
+    on_screen = sys.stdout.isatty() and os.environ.get("TERM") != "dumb"
+    color = {"auto": on_screen and not os.environ.get("NO_COLOR"), "always": True, "never": False}
+    width = shutil.get_terminal_size((100, 24)).columns
+    for window in _windows(args):
+        print(window.show(color=color[args.color], ids=args.ids, width=width), end="\n\n")
+
+
+def trace(args: Namespace) -> None:
+    if not args.windows and not args.state:
+        raise InputError("name a window, as in `tokenmill trace 12`, or a step: --state and --step")
+    for window in _windows(args):
+        print(window.trace(full=args.full), end="\n\n")
+
+
+def report(args: Namespace) -> None:
+    print(f"wrote {inspect.report(_export(args), args.out)}")
+
+
+def verify(args: Namespace) -> None:
+    export = _export(args)
+    if faults := inspect.verify(export):
+        listed = "".join(f"\n  {fault}" for fault in faults)
+        raise InputError(
+            f"{export} does not match its manifest:{listed}\n"
+            "copy it again, or run `dvc repro --force export`"
+        )
+    print(f"{export} matches its manifest")
+
+
+def _windows(args: Namespace) -> list[inspect.Window]:
+    corpus = Corpus(_export(args))
+    if args.state:
+        if args.windows or args.split or args.source or args.view:
+            raise InputError("a state names its own split, sources and view; give only --step")
+        return inspect.step_windows(corpus, _read_state(args.state), args.step or 0)
+    if args.step is not None:
+        raise InputError("--step counts from a loader's state; give --state too")
+    split, options = args.split or "train", {"view": args.view, "source": args.source}
+    if args.windows:
+        return inspect.windows(corpus, split, args.windows, **options)
+    return inspect.sample(corpus, split, args.count, **options)
+
+
+def _export(args: Namespace) -> str:
+    """The export that was named, else the one that we are in, else that of the project."""
+    if args.export:
+        return args.export
+    for folder in (Path(), *Path.cwd().parents):
+        if (folder / "manifest.json").exists() and (folder / "tokenizer").is_dir():
+            return str(folder)
+        if (folder / "dvc.yaml").exists() and (folder / "params.yaml").exists():
+            from tokenmill.base.params import load_params
+
+            return str(folder / load_params(folder / "params.yaml").export.path)
+    raise InputError("this is no project's folder; name an export with --export")
+
+
+def _read_state(path: Path) -> dict[str, Any]:
+    try:
+        if zipfile.is_zipfile(path):
+            import torch
+
+            saved = torch.load(path, map_location="cpu", weights_only=True, mmap=True)
+        else:
+            saved = json.loads(path.read_bytes())
+    except OSError:
+        raise
+    except Exception:  # torch has no one error for a file that it will not read
+        raise InputError(
+            f"{path} is neither JSON nor a checkpoint of plain values and tensors; "
+            "save the state with `json.dump(loader.state_dict(), file)`"
+        ) from None
+    states = _states_in(saved)
+    training = [state for state in states if state["settings"].get("split") == "train"] or states
+    if not training or any(state != training[0] for state in training):
+        raise InputError(
+            f"{path} holds {'several loader states' if states else 'no loader state'}; "
+            "save one with `json.dump(loader.state_dict(), file)`"
+        )
+    return training[0]
+
+
+def _states_in(value: object) -> list[dict[str, Any]]:
+    if isinstance(value, dict):
+        if {"version", "sources"} <= value.keys() and isinstance(value.get("settings"), dict):
+            return [value]
+        value = list(value.values())
+    return [s for item in value for s in _states_in(item)] if isinstance(value, list) else []

@@ -1,0 +1,183 @@
+"""Make a project, or bring its code up to the installed version. No file of the user's is lost."""
+
+import json
+import shlex
+import shutil
+import subprocess
+from importlib.metadata import version
+from pathlib import Path
+
+from ruamel.yaml import YAML
+
+import tokenmill
+from tokenmill.base import layout
+from tokenmill.base.errors import InputError
+from tokenmill.base.params import load_params
+from tokenmill.cli.fit import fit_params
+from tokenmill.cli.reference import SCHEMA, schema_text
+from tokenmill.format import digest
+
+PACKAGE = Path(tokenmill.__file__).parent
+# A wheel has the rest of a project beside the package, and a checkout has it above src/.
+_BESIDE = PACKAGE.with_name("tokenmill_project")
+TEMPLATE = _BESIDE if _BESIDE.is_dir() else PACKAGE.parent.parent
+# The digest of each file of code as it was copied, by which an upgrade tells the user's edits.
+STAMP = ".tokenmill.json"
+PARAMS = "params.yaml"
+HOOKS = layout.HOOKS.as_posix()
+RULES = {
+    ".gitignore": [
+        "__pycache__/", "/.venv/", "/dvc_plots/", "/report.html",
+        "/data/*", "!/data/raw/", "!/data/tokenizers/",
+    ],
+    ".gitattributes": ["* -text"],  # DVC hashes bytes, so git must not change line ends
+    ".dvcignore": ["__pycache__"],
+    ".dvc/.gitignore": ["/config.local", "/tmp", "/cache"],
+}  # fmt: skip
+
+Files = dict[str, bytes]
+
+
+def create(folder: Path, sources: list[list[Path]]) -> list[str]:
+    """Return what to tell the user. Whatever can be refused is, before anything is written."""
+    if (folder / STAMP).exists():
+        raise InputError(f"{folder} is a project already; --upgrade brings its code up to date")
+    if not shutil.which("git"):
+        raise InputError("a project needs git, which is not on the PATH; install it")
+    code = _code()
+    _check_room(folder, code, bool(sources))
+    own = _read(TEMPLATE, PARAMS, HOOKS, ".dvc/config", layout.TOKENIZERS.as_posix())
+    said: list[str] = []
+    copies: dict[Path, Path] = {}
+    if sources:
+        own[PARAMS], copies, said = fit_params(own[PARAMS], sources, folder)
+    elif not (folder / PARAMS).exists():
+        own |= _read(TEMPLATE, "data/raw")
+
+    missing = {name: data for name, data in (code | own).items() if not (folder / name).exists()}
+    _write(folder, missing)
+    for origin, copy in copies.items():
+        (folder / copy).parent.mkdir(parents=True, exist_ok=True)
+        shutil.copyfile(origin, folder / copy)
+    _add_rules(folder)
+    _stamp(folder, code)
+    said += _set_up_git(folder, [*missing, *RULES, STAMP])
+    go = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
+    return [f"made a project in {folder}", *said, f"next: {go}dvc repro"]
+
+
+def upgrade(folder: Path) -> list[str]:
+    """Replace the code that the user has not edited. Where both changed, write NAME.new."""
+    try:
+        copied = dict(json.loads((folder / STAMP).read_bytes())["files"])
+    except (FileNotFoundError, ValueError, LookupError, TypeError):
+        raise InputError(
+            f"{folder / STAMP} is missing or damaged, so edits cannot be told from old code; "
+            "restore it with git, or leave out --upgrade to make a project"
+        ) from None
+    code, said, changed = _code(), [], 0
+    for name in sorted(code.keys() | copied.keys()):
+        path = folder / name
+        if not path.resolve().is_relative_to(folder.resolve()):
+            said.append(f"kept {name}, which lies outside the project")
+            continue
+        mine = digest(path.read_bytes()) if path.exists() else None
+        new = digest(code[name]) if name in code else None
+        if mine == new:
+            continue
+        if mine in (None, copied.get(name)):
+            changed += 1
+            _write(folder, {name: code[name]}) if new else path.unlink()
+        elif new is None:
+            said.append(f"kept your edited {name}, which this version no longer has")
+        elif new != copied.get(name) or Path(f"{path}.new").exists():
+            _write(folder, {f"{name}.new": code[name]} if new != copied.get(name) else {})
+            said.append(f"kept your edited {name}; merge {name}.new into it, then delete that")
+        else:
+            said.append(f"kept your edited {name}, which this version does not change")
+    _add_rules(folder)
+    _stamp(folder, code)
+    try:
+        _check_params(folder)
+    except InputError as error:
+        said.append(f"to do: {error}")
+    return [f"{folder} is at tokenmill {version('tokenmill')}: {changed} files changed", *said]
+
+
+def _code() -> Files:
+    """What a project gets from tokenmill and an upgrade replaces."""
+    code = _read(TEMPLATE, "dvc.yaml", "stages") | {SCHEMA: schema_text().encode()}
+    del code[HOOKS]
+    return code | {f"src/{name}": data for name, data in _read(PACKAGE.parent, "tokenmill").items()}
+
+
+def _read(root: Path, *names: str) -> Files:
+    paths = sorted(path for name in names for path in (root / name, *(root / name).rglob("*")))
+    named = {path.relative_to(root).as_posix(): path for path in paths if path.is_file()}
+    return {name: path.read_bytes() for name, path in named.items() if "__pycache__" not in name}
+
+
+def _write(folder: Path, files: Files) -> None:
+    for name, data in files.items():
+        (folder / name).parent.mkdir(parents=True, exist_ok=True)
+        (folder / name).write_bytes(data)
+
+
+def _check_room(folder: Path, code: Files, new_params: bool) -> None:
+    advice = f"move it, or make the project in a folder of its own, such as {folder / 'corpus'}"
+    for name in [*code, HOOKS]:
+        path = folder / name
+        for parent in path.parents:
+            if parent.is_file():
+                raise InputError(f"{parent} is a file, where the project needs a folder; move it")
+        if name in code and path.exists() and (path.is_dir() or path.read_bytes() != code[name]):
+            raise InputError(f"{path} is in the way; {advice}")
+    for stage in YAML(typ="safe").load(code["dvc.yaml"])["stages"].values():
+        for out in stage.get("do", stage)["outs"]:
+            path = folder / out.replace("${export.path}", "data/export").removesuffix("/${key}")
+            if path.exists():
+                raise InputError(f"`dvc repro` would replace {path}; {advice}")
+    if (folder / PARAMS).exists():
+        if new_params:
+            raise InputError(f"--source would replace {folder / PARAMS}; {advice}")
+        try:
+            _check_params(folder)
+        except InputError as error:
+            raise InputError(f"{error}. If the file is not for tokenmill, {advice}") from None
+
+
+def _check_params(folder: Path) -> None:
+    load_params(folder / PARAMS)
+    has, needs = (YAML(typ="safe").load(root / PARAMS) for root in (folder, TEMPLATE))
+    for section in sorted(needs.keys() - has.keys() - {"run"}):
+        raise InputError(f"{folder / PARAMS}: DVC needs every section; add `{section}: {{}}`")
+
+
+def _add_rules(folder: Path) -> None:
+    for name, rules in RULES.items():
+        path = folder / name
+        had = path.read_bytes() if path.exists() else b""
+        lines = [rule.encode() + b"\n" for rule in rules if rule.encode() not in had.splitlines()]
+        gap = b"\n" if lines and had and not had.endswith(b"\n") else b""
+        _write(folder, {name: had + gap + b"".join(lines)})
+
+
+def _stamp(folder: Path, code: Files) -> None:
+    files = {name: digest(data) for name, data in code.items()}
+    layout.write_json(folder / STAMP, {"version": version("tokenmill"), "files": files})
+
+
+def _set_up_git(folder: Path, names: list[str]) -> list[str]:
+    """Commit our own files in a new repository. In the user's, touch neither index nor history."""
+
+    def git(*words: str) -> subprocess.CompletedProcess[str]:
+        command = ["git", "-C", str(folder), *words]
+        return subprocess.run(command, capture_output=True, text=True, errors="replace")
+
+    later = "commit the new files before a sweep: `dvc exp run` starts from a commit"
+    if git("rev-parse").returncode == 0 and git("check-ignore", "-q", "dvc.yaml").returncode:
+        return [f"it is part of the git repository that was there; {later}"]
+    if (done := git("init", "-q")).returncode:
+        raise InputError(f"`git init` failed in {folder}: {done.stderr.strip()}")
+    git("add", "--", *names)
+    return [later] if git("commit", "-q", "-m", "Start a tokenmill project").returncode else []

@@ -1,0 +1,86 @@
+"""The JSON Schema and the reference page of params.yaml, both made from base/params.
+
+`python -m tokenmill.cli.reference`, at the top of a checkout, writes the two files.
+"""
+
+import json
+from pathlib import Path
+from typing import Any
+
+import msgspec
+
+from tokenmill.base.params import Params
+
+SCHEMA = "params.schema.json"
+PAGE = "docs/params.md"
+INTRODUCTION = f"""\
+# Params
+
+Every key of `params.yaml`. An unknown key or a wrong value stops the first stage, with the
+key's name. A key may be left out, but `dvc exp run -S` sets only keys that the file has.
+
+The file's first line points editors that have a YAML language server to `{SCHEMA}`, so
+they complete and check it. `python -m tokenmill.cli.reference` makes that file and this page
+from `src/tokenmill/base/params`.
+"""
+TYPES = {
+    "string": "text",
+    "integer": "whole number",
+    "boolean": "`true`, `false`",
+    "null": "`null`",
+}
+
+Json = dict[str, Any]
+
+
+def schema() -> Json:
+    sections = msgspec.json.schema(Params)["$defs"]
+    top = sections.pop("Params")
+    for name, section in list(sections.items()):
+        if overrides := section["properties"].get("overrides"):
+            overrides["additionalProperties"] = {"$ref": f"#/$defs/{name}"}
+    for section in top["properties"].values():
+        section.pop("default", None)  # each key has its own
+    dialect = {"$schema": "https://json-schema.org/draft/2020-12/schema"}
+    return dialect | top | {"title": "tokenmill's params.yaml", "$defs": sections}
+
+
+def schema_text() -> str:
+    return json.dumps(schema(), indent=1, ensure_ascii=False) + "\n"
+
+
+def page_text() -> str:
+    whole, lines = schema(), [INTRODUCTION]
+    for name, entry in whole["properties"].items():
+        named = entry.get("additionalProperties")
+        section = whole["$defs"][(named or entry)["$ref"].rpartition("/")[2]]
+        lines += [f"## {name}{'.NAME' if named else ''}", ""]
+        lines += [entry["description"], ""] if "description" in entry else []
+        lines += ["| key | values | default | meaning |", "|---|---|---|---|"]
+        # Every section that has `overrides` inherits it, which puts it first.
+        for key, about in sorted(section["properties"].items(), key=lambda k: k[0] == "overrides"):
+            default = f"`{_as_yaml(about['default'])}`" if "default" in about else "required"
+            cells = [f"`{key}`", _values(about), default, about["description"]]
+            lines.append("| " + " | ".join(cell.replace("|", "\\|") for cell in cells) + " |")
+        lines.append("")
+    return "\n".join(lines)
+
+
+def _as_yaml(value: object) -> str:
+    return value if isinstance(value, str) and value else json.dumps(value, ensure_ascii=False)
+
+
+def _values(about: Json) -> str:
+    if "anyOf" in about:
+        return ", ".join(map(_values, about["anyOf"]))
+    if "enum" in about:
+        return ", ".join(f"`{choice}`" for choice in about["enum"])
+    kind: str = about["type"]
+    words = (TYPES | {"array": "list", "object": "mapping"}).get(kind, kind)
+    least, most = about.get("minimum"), about.get("maximum")
+    return words + f" from {least}" * (least is not None) + f" to {most}" * (most is not None)
+
+
+if __name__ == "__main__":
+    Path(SCHEMA).write_bytes(schema_text().encode())
+    Path(PAGE).write_bytes(page_text().encode())

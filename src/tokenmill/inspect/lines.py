@@ -1,0 +1,72 @@
+"""The line of a token in a plain text file, where one record spans many lines."""
+
+from functools import cached_property, lru_cache
+
+import numpy as np
+
+from tokenmill.base.packed import suffixes
+from tokenmill.format import File
+from tokenmill.ingest.readers import SUFFIXES
+from tokenmill.loader import Corpus, rows
+from tokenmill.loader.split import Array, offsets_of, places_in_runs
+
+SEGMENT_KEYS = ["segment_document", "segment_offset", "segment_start", "segment_length"]
+
+
+class LineCounter:
+    def __init__(self, corpus: Corpus) -> None:
+        self.corpus = corpus
+        # Windows come ordered by file, and a huge document is one record in each of its files.
+        self._columns = lru_cache(1)(self._read_columns)
+        self._line_ends = lru_cache(4)(self._find_line_ends)
+        self._files = {file.path: file for file in corpus.manifest.files}
+
+    def spans_lines(self, source: str, name: str, offset: int, line: int) -> bool:
+        """Whether a record's lines are its file's, unlike those of a cell or a JSON string."""
+        params = self.corpus.manifest.params
+        own = params["sources"][source]
+        format = own["format"] or SUFFIXES.get(suffixes(name)[0], "text")
+        one_document = offset > 0 or line == 1  # a reader in hooks.py may make more of a file
+        by_line = self._clean(source)["unit"] == "line"
+        return own["kind"] == "text" and format == "text" and one_document and not by_line
+
+    def before(self, file: File, document: int, offset: int, start: int) -> int | None:
+        """The line ends in a record's first `start` tokens, or None if they were not all kept."""
+        clean = self._clean(file.source)
+        edited = any(clean[key] for key in ("unwrap", "collapse_spaces", "replace"))
+        if edited or not self._keeps_line_ends:
+            return None
+        if not start:
+            return 0
+        places, known = self._line_ends(file.path, document, offset)
+        return int(np.searchsorted(places, start)) if start <= known else None
+
+    def _clean(self, source: str) -> dict:
+        clean = self.corpus.manifest.params["clean"]
+        return clean | clean["overrides"].get(source, {})
+
+    @cached_property
+    def _keeps_line_ends(self) -> bool:
+        tokenizer = self.corpus.tokenizer
+        ids = tokenizer.encode("a\n\nb", add_special_tokens=False).ids
+        return tokenizer.decode(ids).count("\n") == 2
+
+    def _read_columns(self, path: str) -> list[Array]:
+        names = ["input_ids", *SEGMENT_KEYS]
+        table = self.corpus.export.read_file(self._files[path]).read(names)
+        return [rows.items(table, name) for name in names]
+
+    def _find_line_ends(self, path: str, document: int, offset: int) -> tuple[Array, int]:
+        """The token of each of a record's line ends, and how many tokens run on with no gap."""
+        ids, documents, offsets, starts, lengths = self._columns(path)
+        own = (documents == np.uint64(document)) & (offsets == offset)
+        within = places_in_runs(lengths[own])
+        record = np.full(int((starts + lengths)[own].max()) + 1, -1)
+        taken = np.repeat(offsets_of(lengths)[:-1][own], lengths[own]) + within
+        record[np.repeat(starts[own], lengths[own]) + within] = ids[taken]
+        record = record[: record.argmin()]
+        counts = np.bincount(record)
+        used = np.flatnonzero(counts)
+        texts = self.corpus.tokenizer.decode_batch(used[:, None].tolist())
+        counts[used] = [text.count("\n") for text in texts]
+        return np.repeat(np.arange(len(record)), counts[record]), len(record)

@@ -1,0 +1,87 @@
+"""The report: one HTML page with no script, which fetches nothing."""
+
+import os
+from bisect import bisect_left
+from collections import defaultdict
+from pathlib import Path
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from tokenmill.base.ledger import Ledger
+from tokenmill.inspect import lengths
+from tokenmill.inspect.reading import sample
+from tokenmill.inspect.stages import Listed, Stages
+from tokenmill.inspect.terminal import harmless
+from tokenmill.loader import Corpus, OptionError
+
+EXAMPLES = 5  # for each reason
+WINDOWS = 2  # of each source
+WINDOW_TOKENS = 600  # shown of each
+
+
+def report(
+    export: str | os.PathLike[str] | Corpus = "data/export",
+    out: str | os.PathLike[str] = "report.html",
+) -> Path:
+    """Write the page, and return its path. It quotes the corpus, dropped text included."""
+    from jinja2 import Environment, StrictUndefined
+
+    corpus = export if isinstance(export, Corpus) else Corpus(export)
+    manifest, stages = corpus.manifest, Stages(corpus.export.url, corpus.manifest)
+    examples: dict[tuple[str, str], dict[str, list[Listed]]] = defaultdict(dict)
+    for stage, example in stages.examples():
+        listed = examples[example.source, stage].setdefault(example.reason, [])
+        listed += [example] * (len(listed) < EXAMPLES)
+    measured = {name: _lengths(corpus, name, stages) for name in corpus.sources}
+
+    jinja = Environment(
+        autoescape=True, undefined=StrictUndefined, trim_blocks=True, lstrip_blocks=True
+    )
+    jinja.filters.update(n="{:,}".format, share=_share, harmless=harmless)
+    template = jinja.from_string(Path(__file__).with_suffix(".html").read_text(encoding="utf-8"))
+    page = template.render(
+        manifest=manifest,
+        counts=[c for source in manifest.sources.values() for c in source.splits.values()],
+        ledger=msgspec.convert(manifest.ledger, Ledger),
+        examples=examples,
+        alone=any(own["as_exported"] for own in measured.values()),
+        lengths=measured,
+        windows=[window for name in corpus.sources for window in _windows(corpus, name)],
+        window_tokens=WINDOW_TOKENS,
+    )
+    path = Path(out)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    path.write_bytes(page.encode())
+    return path
+
+
+def _lengths(corpus: Corpus, name: str, stages: Stages) -> dict[str, Any]:
+    sides, sampled, as_exported = lengths.measure(corpus, name, stages.token_shards(name))
+    longest, context = sides.max(axis=1), corpus.context_length
+    bars = lengths.histogram(longest, context)
+    return {
+        "sampled": sampled,
+        "as_exported": as_exported,
+        "records": len(sides),
+        "quantiles": np.quantile(longest, [0.5, 0.95, 1], method="inverted_cdf").tolist(),
+        "bars": bars,
+        "limit": bisect_left([bar.high for bar in bars], context) + 1,
+        "fits": lengths.fits(sides, context, corpus.manifest.sources[name].kind == "text"),
+    }
+
+
+def _windows(corpus: Corpus, name: str) -> list[Any]:
+    split = next(iter(corpus.manifest.sources[name].splits))
+    try:
+        return sample(corpus, split, WINDOWS, source=name)
+    except OptionError:  # the default view does not go with this source, and the page must come
+        return []
+
+
+def _share(value: float) -> str:
+    """Never 0% for some, or 100% for not quite all."""
+    if 0 < value < 0.001:
+        return "<0.1%"
+    return ">99.9%" if 0.999 < value < 1 else f"{value:.1%}".replace(".0%", "%")

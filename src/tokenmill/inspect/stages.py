@@ -1,0 +1,59 @@
+"""What the project's stages hold beyond the export, where they are still of the same build."""
+
+from collections.abc import Iterator
+from pathlib import Path
+
+import msgspec
+
+from tokenmill.base import layout
+from tokenmill.base.errors import InputError
+from tokenmill.base.layout import Index
+from tokenmill.base.ledger import Example
+from tokenmill.format import Manifest
+
+
+class Listed(Example, frozen=True):
+    """A line of a stage's dropped.jsonl."""
+
+    source: str
+
+
+class Stages:
+    def __init__(self, export: str, manifest: Manifest) -> None:
+        self.manifest = manifest
+        above = [] if "://" in export else Path(export).parents
+        self.root = next((folder for folder in above if (folder / "data/ingested").is_dir()), None)
+
+    def index(self, folder: Path, stage: str) -> Index | None:
+        """A folder's index, if its accounts up to this stage are the export's."""
+        try:
+            index = Index.read(self.root / folder) if self.root else Index()
+        except (InputError, msgspec.DecodeError):
+            return None
+        ledger = msgspec.to_builtins(index.ledger)
+        same = all(
+            tally == self.manifest.ledger.get(name, {}).get(source)
+            for name, tallies in ledger.items()
+            for source, tally in tallies.items()
+        )
+        return index if same and stage in ledger else None
+
+    def token_shards(self, source: str) -> list[Path]:
+        index = self.index(layout.TOKENIZED, "tokenize")
+        if not (index and self.root):
+            return []
+        return [self.root / s.under(layout.TOKENIZED) for s in index.shards if s.source == source]
+
+    def examples(self) -> Iterator[tuple[str, Listed]]:
+        """What each stage listed as dropped or passed over."""
+        folders = [("ingest", layout.INGESTED / name) for name in self.manifest.ledger["ingest"]]
+        folders += [
+            ("clean", layout.CLEANED), ("assign", layout.ASSIGNED),
+            ("tokenize", layout.TOKENIZED), ("window", layout.WINDOWED),
+        ]  # fmt: skip
+        decode = msgspec.json.Decoder(Listed).decode
+        for stage, folder in folders:
+            path = self.root / folder / layout.DROPPED if self.root else None
+            if path and path.exists() and self.index(folder, stage):
+                with path.open("rb") as file:
+                    yield from ((stage, decode(line)) for line in file)

@@ -1,0 +1,65 @@
+"""Check every byte of an export against its manifest."""
+
+import os
+from collections.abc import Iterator
+from typing import Any
+
+import fsspec
+
+from tokenmill.format import SPLITS, TOKENIZER, File, RowGroup
+from tokenmill.loader import ExportError, rows
+from tokenmill.loader.export import Export
+
+
+class _AsItIs(Export):
+    """Opens whatever its files are like, and names a fault with no advice."""
+
+    def _check_sizes(self) -> None:
+        pass
+
+    def _refusal(self, path: str, cause: str) -> ExportError:
+        return ExportError(f"{path} {cause}")
+
+
+def verify(
+    path: str | os.PathLike[str] = "data/export", storage_options: dict[str, Any] | None = None
+) -> list[str]:
+    """All that is wrong: nothing, for a sound export. With no sound manifest, ExportError."""
+    export = _AsItIs(path, storage_options)
+    manifest = export.manifest
+    tokenizer = {f"{TOKENIZER}/{name}": own for name, own in manifest.tokenizer_files.items()}
+    faults = []
+    for name, digest in tokenizer.items():
+        try:
+            export.read_bytes(name, digest)
+        except ExportError as error:
+            faults.append(str(error))
+    for file in manifest.files:
+        try:
+            faults += _check_rows(export, file)
+        except ExportError as error:
+            faults.append(str(error))
+
+    # The loader would pass over these, but pandas, `datasets` or transformers would read them.
+    files, root = fsspec.url_to_fs(export.url, **export.storage_options)
+    listed = {*tokenizer, *(file.path for file in manifest.files)}
+    for folder in (*SPLITS, TOKENIZER):
+        for found in sorted(files.find(f"{root.rstrip('/')}/{folder}")):
+            name = found.removeprefix(root).lstrip("/")
+            if name not in listed and "/." not in name:
+                faults.append(f"{name} is not in the manifest")
+    return faults
+
+
+def _check_rows(export: Export, file: File) -> Iterator[str]:
+    parquet, groups, largest = export.read_file(file), [], 0
+    for number in range(parquet.num_row_groups):
+        table = parquet.read_row_group(number, ["input_ids", "windows", "causal_windows"])
+        ids = rows.items(table, "input_ids")
+        counts = (int(rows.numbers(rows.column(table, n)).sum()) for n in table.column_names[1:])
+        groups.append(RowGroup(len(table), next(counts), next(counts), len(ids)))
+        largest = max(largest, int(ids.max(initial=0)))
+    if groups != file.row_groups:
+        yield f"{file.path} has other counts of rows, windows or tokens"
+    if largest >= export.manifest.vocabulary.size:
+        yield f"{file.path} has the id {largest:,}, which is past the vocabulary"
