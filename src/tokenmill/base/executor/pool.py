@@ -95,7 +95,7 @@ def _map(
 ) -> Iterator[Any]:
     busy: dict[Any, int] = {}
     done: dict[int, Outcome] = {}
-    waiting = iter(enumerate(calls))
+    waiting: Iterator[tuple[int, tuple[Any, ...]]] = enumerate(calls)
     for turn in range(len(calls)):
         while turn not in done:
             idle = [pipe for pipe in workers if pipe not in busy]

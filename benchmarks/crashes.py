@@ -1,0 +1,193 @@
+"""Faults at random moments of `dvc repro`, and whether the next run gives a clean build's bytes.
+
+A run starts from a snapshot taken before one stage, and the fault comes while that stage runs or
+while DVC stores its output. The full disk is a tmpfs in a mount namespace of this script's own.
+"""
+
+import contextlib
+import os
+import random
+import shutil
+import signal
+import subprocess
+import sys
+import tempfile
+import time
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+import psutil
+
+from benchmarks.harness import arguments, repro, save, scratch_project
+from tests.project import ENV, OUTPUTS, STAGES, Project, prose
+from tokenmill.loader import Corpus, ExportError
+
+POOLED = ["ingest", "clean", "tokenize", "window", "export"]
+FAULTS = {
+    "SIGKILL to all": STAGES * 3,
+    "SIGKILL to DVC alone": POOLED,
+    "killed worker": POOLED * 2,
+    "Ctrl-C": STAGES,
+    "full disk": STAGES,
+    "damaged memo": ["ingest"] * 5,
+}
+PATIENCE_SECONDS = 120
+OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
+
+
+def contents(folder: Path) -> dict[Path, tuple[bytes, int]]:
+    files = (file for file in folder.rglob("*") if file.is_file())
+    return {file: (file.read_bytes(), file.stat().st_mtime_ns) for file in files}
+
+
+class Crashes:
+    """A clean build of a many-shard corpus, with a snapshot from before each stage."""
+
+    def __init__(self, project: Project, documents: int, stages: list[str] = STAGES) -> None:
+        self.project, self.root, self.seconds = project, project.root, {}
+        texts = prose(documents, words=60)
+        for n in range(8):
+            project.write(f"texts/{n}.jsonl", texts[n::8])
+        source = {"path": "data/raw/texts", "shard_bytes": documents * 8}
+        project.set(sources={"texts": source}, vocab={"size": 500}, run={"workers": 2}).with_dvc()
+        for stage in stages:
+            if stage != STAGES[0]:
+                self._build(STAGES[STAGES.index(stage) - 1])
+            shutil.copytree(self.root, self.root.with_name(f"before-{stage}"))
+        self._build(STAGES[-1])
+        shutil.copytree(self.root / "data/memo", self.root.with_name("memo"))
+        self.clean, self.raw = project.exported_bytes(), contents(self.root / "data/raw")
+
+    def _build(self, last: str) -> None:
+        timing = repro(self.project, last)
+        starts = {line.split("'")[1]: t for t, line in timing.lines if "Running stage" in line}
+        ends = [*list(starts.values())[1:], timing.lines[-1][0]]
+        for (name, start), end in zip(starts.items(), ends, strict=True):
+            self.seconds[name.split("@")[0]] = end - start
+
+    def run(self, fault: str, stage: str, rng: random.Random) -> dict[str, bool]:
+        """One fault and the run after it: whether it struck, and what held."""
+        for folder in (self.root, self.root.with_name("dvc-site")):
+            shutil.rmtree(folder, ignore_errors=True)
+        shutil.copytree(self.root.with_name(f"before-{stage}"), self.root)
+        status, said, ended = 1, "", True
+        if fault == "damaged memo":
+            self._damage_memo(rng)
+        else:
+            with self._room(stage, rng) if fault == "full disk" else contextlib.nullcontext():
+                status, said, ended = self._strike(fault, stage, rng)
+        whole = not self._opens() or self.project.exported_bytes() == self.clean
+        try:
+            repro(self.project)
+        except RuntimeError as error:
+            print(error, file=sys.stderr)
+        if "Traceback" in said:
+            print(said, file=sys.stderr)
+        return {
+            "struck": status != 0,
+            "no hang": ended,
+            "no traceback": "Traceback" not in said,
+            "no partial export": whole,
+            "raw untouched": contents(self.root / "data/raw") == self.raw,
+            "same bytes after": self.project.exported_bytes() == self.clean,
+        }
+
+    def _strike(self, fault: str, stage: str, rng: random.Random) -> tuple[int, str, bool]:
+        env = ENV | {"DVC_SITE_CACHE_DIR": str(self.root.with_name("dvc-site"))}
+        dvc = psutil.Popen(
+            ["dvc", "repro"],
+            cwd=self.root,
+            env=env,
+            text=True,
+            stdout=subprocess.PIPE,
+            stderr=subprocess.STDOUT,
+            start_new_session=True,
+            # A shell's background job starts with Ctrl-C ignored.
+            preexec_fn=lambda: signal.signal(signal.SIGINT, signal.SIG_DFL),
+        )
+        if fault != "full disk":
+            next(line for line in dvc.stdout if f"stages.{stage}" in line)
+        with contextlib.suppress(psutil.NoSuchProcess, ProcessLookupError):
+            if fault == "killed worker":
+                self._kill_worker(dvc, rng)
+            elif fault != "full disk":
+                time.sleep(rng.uniform(0, self.seconds[stage]))
+                send = os.kill if fault == "SIGKILL to DVC alone" else os.killpg
+                send(dvc.pid, signal.SIGINT if fault == "Ctrl-C" else signal.SIGKILL)
+        try:  # the pipe closes only once every stage and worker is gone
+            said, _ = dvc.communicate(timeout=PATIENCE_SECONDS)
+        except subprocess.TimeoutExpired:
+            os.killpg(dvc.pid, signal.SIGKILL)
+            return dvc.wait(), "", False
+        return dvc.returncode, said, True
+
+    def _kill_worker(self, dvc: psutil.Popen, rng: random.Random) -> None:
+        """The one that is about to do a job, or is at it, once a few jobs are done."""
+        jobs = self.root / "data/memo/jobs"
+        enough = len(list(jobs.glob("*"))) + rng.randint(1, 3)
+        while dvc.poll() is None and len(list(jobs.glob("*"))) < enough:
+            time.sleep(0.001)
+        if family := dvc.children(recursive=True)[1:]:
+            family[-1].kill()
+
+    @contextlib.contextmanager
+    def _room(self, stage: str, rng: random.Random) -> Iterator[None]:
+        """Fill the disk but for a part of what the stage and DVC's copy of its output need."""
+        output = f"data/{OUTPUTS[STAGES.index(stage)]}"
+        later = [*self.root.parent.glob(f"before-*/{output}")]
+        built = contents(later[0]).values() if later else [(b, 0) for b in self.clean.values()]
+        room = int(rng.uniform(0, 2) * sum(len(data) for data, _ in built))
+        # DVC needs this much for its database of hashes before any stage runs.
+        filler = max(shutil.disk_usage(self.root).free - room - 2**19, 1)
+        with tempfile.TemporaryFile(dir=self.root.parent) as file:
+            os.posix_fallocate(file.fileno(), 0, filler)
+            yield
+
+    def _damage_memo(self, rng: random.Random) -> None:
+        memo = shutil.copytree(self.root.with_name("memo"), self.root / "data/memo")
+        files = sorted(file for file in memo.glob("*/*") if file.is_file())
+        for file in rng.sample(files, len(files) // 4):
+            data, other = file.read_bytes(), rng.choice(files).read_bytes()
+            at = rng.randrange(max(len(data), 1))
+            flipped = data[:at] + bytes(byte ^ 1 for byte in data[at : at + 1]) + data[at + 1 :]
+            file.write_bytes(rng.choice([flipped, data[:at], other]))
+
+    def _opens(self) -> bool:
+        try:
+            Corpus(self.project.export)
+        except ExportError:
+            return False
+        return True
+
+
+def main() -> None:
+    parser = arguments(__doc__, list(FAULTS))
+    parser.add_argument("--seed", type=int, default=0)
+    parser.add_argument("--own-disk", action="store_true", help="$TMPDIR is ours to fill")
+    options = parser.parse_args()
+    if not options.own_disk:
+        mount = ["sh", "-c", 'mount -t tmpfs -o size=512m tmpfs "$TMPDIR" && exec "$@"', "sh"]
+        again = [sys.executable, "-m", "benchmarks.crashes", "--own-disk", *sys.argv[1:]]
+        with tempfile.TemporaryDirectory() as disk:
+            env = os.environ | {"TMPDIR": disk}
+            sys.exit(subprocess.call([*OWN_MOUNTS, *mount, *again], env=env))
+
+    rng, rows, failed = random.Random(options.seed), [], False
+    with scratch_project() as project:
+        crashes = Crashes(project, documents=8000)
+        for fault in options.cases:
+            counts: Counter[str] = Counter()
+            for stage in FAULTS[fault]:
+                held = crashes.run(fault, stage, rng)
+                counts.update({name: int(ok) for name, ok in held.items()})
+                lacking = [name for name, ok in held.items() if not ok]
+                failed |= bool(set(lacking) - {"struck"})
+                print(fault, "in", stage, *(f"NOT {name}" for name in lacking), flush=True)
+            rows.append({"fault": fault, "runs": len(FAULTS[fault]), **counts})
+    save("crashes", "faults", rows)
+    sys.exit(failed)
+
+
+if __name__ == "__main__":
+    main()
