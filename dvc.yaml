@@ -7,6 +7,10 @@ stages:
       deps:
         - stages/download.py
         - src/tokenmill/download
+        - &scripts stages/__init__.py
+        - &package src/tokenmill/__init__.py
+        - &base src/tokenmill/base
+        - &format src/tokenmill/format.py
       params:
         - downloads.${key}
       outs:
@@ -21,10 +25,10 @@ stages:
         - stages/ingest.py
         - stages/hooks.py
         - src/tokenmill/ingest
-        - &scripts stages/__init__.py
-        - &package src/tokenmill/__init__.py
-        - &base src/tokenmill/base
-        - &format src/tokenmill/format.py
+        - *scripts
+        - *package
+        - *base
+        - *format
       params:
         - sources.${key}
       outs:

@@ -77,3 +77,5 @@ export:
 run:                     # how, not what: no stage depends on it
   engine: local          # local | ray
   workers: null          # null = one a core
+  address: null          # ray: a cluster's head, HOST:PORT; null starts one here
+  memo_gb: null          # disk for shards to reuse; 0 = off

@@ -1,4 +1,5 @@
 import functools
+import os
 
 import pytest
 from hypothesis import HealthCheck, settings
@@ -18,6 +19,12 @@ settings.load_profile("seeded")
 @pytest.fixture
 def project(tmp_path):
     return Project(tmp_path / "project")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def loader_cache(tmp_path_factory):
+    """Keep the tests out of the user's own cache."""
+    os.environ["TOKENMILL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
 
 
 @functools.cache

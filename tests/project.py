@@ -2,6 +2,7 @@
 
 import contextlib
 import importlib
+import itertools
 import json
 import os
 import random
@@ -31,6 +32,23 @@ def prose(count, words=30, seed=0):
     syllables = [c + v for c in "bdklmnrst" for v in "aeiou"]
     lexicon = ["".join(rng.choices(syllables, k=rng.randint(1, 3))) for _ in range(400)]
     return [f"{n} {' '.join(rng.choices(lexicon, k=words))}." for n in range(count)]
+
+
+def chat(*turns, system=None):
+    """A conversation in which the user and the assistant take turns."""
+    roles = itertools.cycle(["user", "assistant"])
+    messages = [("system", system)] * bool(system) + list(zip(roles, turns, strict=False))
+    return {"messages": [{"role": role, "content": text} for role, text in messages]}
+
+
+def scored(project, split="train"):
+    """For each row, the text of each of its segments that is scored."""
+    tokenizer, found = project.tokenizer, []
+    for row in project.rows(split):
+        borders = itertools.pairwise(itertools.accumulate(row["segment_length"], initial=0))
+        chosen = itertools.compress(borders, row["segment_scored"])
+        found.append([tokenizer.decode(row["input_ids"][a:b], False) for a, b in chosen])
+    return found
 
 
 class Project:
@@ -121,6 +139,9 @@ class Project:
 
     def text(self, split="train"):
         return self.tokenizer.decode(self.ids(split), skip_special_tokens=False)
+
+    def row_texts(self, split="train"):
+        return self.tokenizer.decode_batch([row["input_ids"] for row in self.rows(split)], False)
 
     def exported_bytes(self):
         files = sorted(path for path in self.export.rglob("*") if path.is_file())

@@ -62,6 +62,7 @@ class RowGroup(msgspec.Struct, frozen=True, array_like=True):
     windows: int
     causal_windows: int
     tokens: int
+    digest: str  # of its tokens as an array of Vocabulary.dtype, for a reader that takes no more
 
 
 class File(msgspec.Struct, frozen=True):

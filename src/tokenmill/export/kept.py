@@ -42,8 +42,6 @@ def _describe(name: str, shards: list[Shard], sources: dict[str, Source]) -> Kep
                 yield from (value for value in distinct if value is not None)
 
     types = {str if type(v) is int and abs(v) >= 1 << 63 else type(v) for v in values()}
-    if types & {list, dict}:
-        raise InputError(f"keep: {name!r} holds lists or objects; keep only numbers and strings")
     if str not in types:
         return KeptColumn("float64" if float in types else "int64")
     labels = set()

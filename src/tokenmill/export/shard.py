@@ -82,8 +82,8 @@ def _write_file(path: Path, shard: TokenShard, rows: pa.Table, plan: Plan) -> Wr
         flags = [numbers(unlist(columns[f"segment_{name}"])[0]) for name in ("scored", "opens")]
         scored += int((numbers(sizes) - flags[1])[flags[0]].sum())
         seen, causal = (int(numbers(table[name]).sum()) for name in ("windows", "causal_windows"))
-        tokens = int(token_offsets[stop] - token_offsets[start])
-        groups.append(RowGroup(len(table), seen, causal, tokens))
+        ids = numbers(columns["input_ids"].values)
+        groups.append(RowGroup(len(table), seen, causal, len(ids), digest(ids.data)))
     assert writer
     writer.close()
 
@@ -126,6 +126,7 @@ def _open(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
             },
         },
         write_statistics=False,
+        write_page_checksum=True,
         store_schema=False,  # so readers see plain strings where we hold dictionaries
     )
 

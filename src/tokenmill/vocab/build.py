@@ -14,7 +14,7 @@ CHAT_SPECIAL = {role: f"<|{role}|>" for role in ("system", "user", "assistant", 
 def build_tokenizer(vocab: Vocab, shards: list[Shard], chats: bool) -> tuple[TokenizerFolder, str]:
     """The tokenizer, and a few words on where it came from."""
     if vocab.name:
-        folder = load_pretrained(vocab.name, vocab.revision)
+        folder = load_pretrained(vocab.name, vocab.revision, chats)
         folder.add_special(vocab.special)
         return folder, f"from {vocab.name}"
 

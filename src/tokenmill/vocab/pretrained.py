@@ -15,11 +15,11 @@ from tokenmill.vocab.folder import USUAL_SPELLINGS, TokenizerFolder
 CONFIG_FILES = ["special_tokens_map.json", CONFIG_FILE]
 
 
-def load_pretrained(name: str, revision: str | None) -> TokenizerFolder:
+def load_pretrained(name: str, revision: str | None, chats: bool) -> TokenizerFolder:
     path = local_file(name, "vocab.name") or _from_hub(name, revision)
     try:
         if path.is_dir():
-            return _from_folder(name, path)
+            return _from_folder(name, path, chats)
         if path.suffix.lower() == ".json":
             return _from_json(path, {}, None)
         return _from_token_list(path)
@@ -27,7 +27,7 @@ def load_pretrained(name: str, revision: str | None) -> TokenizerFolder:
         raise InputError(f"vocab.name: {name} cannot be read ({error}); save it again") from None
 
 
-def _from_folder(name: str, folder: Path) -> TokenizerFolder:
+def _from_folder(name: str, folder: Path, chats: bool) -> TokenizerFolder:
     if not (folder / TOKENIZER_FILE).exists():
         raise InputError(
             f"vocab.name: {name} has no {TOKENIZER_FILE}; load it with transformers' "
@@ -42,7 +42,13 @@ def _from_folder(name: str, folder: Path) -> TokenizerFolder:
         template = {entry["name"]: entry["template"] for entry in template}.get("default")
     if (folder / TEMPLATE_FILE).exists():
         template = (folder / TEMPLATE_FILE).read_text("utf-8")
-    return _from_json(folder / TOKENIZER_FILE, config, template)
+    loaded = _from_json(folder / TOKENIZER_FILE, config, template)
+    if chats and config.get("tokenizer_class") in ("GPT2Tokenizer", "GPT2TokenizerFast"):
+        # A tuned model gets its prompts from `apply_chat_template`, and for this class
+        # transformers puts GPT-2's pre-tokenizer in place of the file's (SmolLM2 has another).
+        prefix = bool(config.get("add_prefix_space"))
+        loaded.tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=prefix)
+    return loaded
 
 
 def _from_json(path: Path, config: dict[str, Any], template: str | None) -> TokenizerFolder:

@@ -55,27 +55,24 @@ def text_pieces(shard: TokenShard, context: int) -> Examples:
 def pair_examples(shard: TokenShard, window: Window, frame: Frame, packed: bool) -> Examples:
     """One for each pair. Packed, the two sides share one context."""
     first = shard.first_parts[:-1]
-    begin, middle, end = (
-        shard.part_offsets[first],
-        shard.part_offsets[first + 1],
-        shard.record_offsets[1:],
-    )
+    begin, end = shard.record_offsets[:-1], shard.record_offsets[1:]
+    middle = shard.part_offsets[first + 1]
     source, target = middle - begin, end - middle
     source_least, source_most = window.bounds("source")
     target_least, target_most = window.bounds("target")
-    room = window.context_length if packed else 2 * window.context_length
+    room = window.context_length if packed else 1 << 40
     head, tail = len(frame.head), len(frame.tail)
 
-    target_limit = (
-        np.minimum(target_most, room - source) if window.cut_side == "target" else target_most
-    )
-    target_spans = _cut(
-        middle, target, head, tail, target if window.cut_side == "source" else target_limit, window
-    )
+    # A side's limit is its own length where it may not be cut. If both may, each is sure of half.
+    source_share = source if window.cut_side == "target" else np.minimum(source, room // 2)
+    target_limit = np.minimum(target_most, room - source_share)
+    if window.cut_side == "source":
+        target_limit = target
+    target_spans = _cut(middle, target, head, tail, target_limit, window)
     target_kept = target_spans[1].sum(axis=1)
-    source_limit = (
-        source if window.cut_side == "target" else np.minimum(source_most, room - target_kept)
-    )
+    source_limit = np.minimum(source_most, room - target_kept)
+    if window.cut_side == "target":
+        source_limit = source
     source_spans = _cut(begin, source, head + frame.prefix_tokens, tail, source_limit, window)
     source_kept = source_spans[1].sum(axis=1)
 

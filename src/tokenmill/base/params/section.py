@@ -82,5 +82,5 @@ def _words(hint: Any) -> list[str]:
     if get_origin(hint) is Literal:
         return list(get_args(hint))
     if bool in get_args(hint):
-        return [word for option in get_args(hint) for word in _words(option)] + ["true", "false"]
+        return [word for option in get_args(hint) for word in _words(option)]
     return ["true", "false"] if hint is bool else []

@@ -1,0 +1,108 @@
+import pytest
+from project import prose
+
+from tokenmill.base.errors import InputError
+
+BYTES = {"type": "byte"}
+
+
+def texts(project, split):
+    return [text for text in project.text(split).split("<eos>") if text]
+
+
+def held_out(project):
+    return {split: set(texts(project, split)) for split in ("valid", "test")}
+
+
+def test_every_document_is_in_one_split_and_shares_are_near_those_asked(project):
+    documents = prose(2000, words=3)
+    project.source("a.jsonl", documents).build(vocab=BYTES, split={"valid": 0.1})
+    train, valid, test = (texts(project, split) for split in ("train", "valid", "test"))
+    assert sorted(train + valid + test) == sorted(documents)
+    assert 160 < len(valid) < 240
+    assert 70 < len(test) < 130
+    assert project.manifest["sources"]["a"]["split_by"] == "document"
+
+
+def test_held_out_text_stays_put_as_the_corpus_grows_and_other_params_change(project):
+    documents = prose(400)
+    before = held_out(project.source("a.jsonl", documents[:200]).build(vocab=BYTES))
+    project.source("a.jsonl", documents[::-1])
+    after = held_out(project.build(vocab={"type": "bpe"}, window={"context_length": 7}))
+    assert {split: held & set(documents[:200]) for split, held in after.items()} == before
+    assert held_out(project.build(split={"seed": 1})) != after
+
+
+def test_identical_documents_share_a_split_across_sources_with_other_shares(project):
+    documents = prose(300)
+    project.source("a.jsonl", documents).source("b.jsonl", documents[::-1])
+    project.build(vocab=BYTES, split={"overrides": {"b": {"valid": 0.3, "test": 2}}})
+    train, valid, test = (set(texts(project, split)) for split in ("train", "valid", "test"))
+    assert not train & valid and not train & test and not valid & test
+    assert len(valid) > 60
+
+
+@pytest.mark.parametrize("authors", [10, 150])
+def test_a_group_is_never_divided(project, authors):
+    rows = [{"text": f"{n % authors} {n}", "author": n % authors} for n in range(600)]
+    project.source("a.jsonl", rows, group="author").build(vocab=BYTES)
+    found = [{t.split()[0] for t in texts(project, split)} for split in ("train", "valid", "test")]
+    assert all(found)
+    assert sum(map(len, found)) == authors
+
+
+def test_a_whole_number_counts_documents(project):
+    project.source("a.jsonl", prose(20)).build(vocab=BYTES, split={"valid": 3, "test": 2})
+    assert [len(texts(project, split)) for split in ("train", "valid", "test")] == [15, 3, 2]
+
+
+def test_one_file_of_lines_is_split_by_unit(project):
+    project.source("a.txt", "\n".join(prose(300))).build(vocab=BYTES, clean={"unit": "line"})
+    assert project.manifest["sources"]["a"]["split_by"] == "unit"
+    assert "split by unit" in project.said[2]
+
+
+@pytest.mark.parametrize("shard_bytes", [1 << 24, 512])
+def test_position_takes_the_last_characters(project, shard_bytes):
+    text = " ".join(prose(40))[:1000].replace("a", "é")
+    project.source("a.txt", text, shard_bytes=shard_bytes).build(vocab={"type": "char"})
+    assert project.text("train") == text[:900]
+    assert project.text("valid") == text[900:950]
+    assert project.text("test") == text[950:] + "<eos>"
+
+
+def test_a_border_inside_a_document_changes_no_id(project):
+    text = " ".join(prose(60))
+    project.source("a.txt", text).build(vocab={"size": 600})
+    ids = project.ids("train") + project.ids("valid") + project.ids("test")
+    assert ids[:-1] == project.tokenizer.encode(text).ids
+
+
+def test_position_cuts_no_line_and_leaves_no_split_empty(project):
+    project.source("a.txt", "one\ntwo\nthree\nfour\n").build(vocab=BYTES, clean={"unit": "line"})
+    found = [texts(project, split) for split in ("train", "valid", "test")]
+    assert found == [["one", "two"], ["three"], ["four"]]
+
+
+def test_ready_made_splits_stay_a_missing_one_is_carved_and_overlap_is_reported(project):
+    documents = prose(200)
+    project.write("a/train.jsonl", documents)
+    project.write("a/test.jsonl", ["new", *documents[:3]])
+    source = {"path": "data/raw/a", "files": {"train": "train.*", "test": "test.*"}}
+    project.build(sources={"a": source}, vocab=BYTES)
+    assert texts(project, "test") == ["new", *documents[:3]]
+    assert sorted(texts(project, "train") + texts(project, "valid")) == sorted(documents)
+    notes = project.manifest["ledger"]["assign"]["a"]["notes"]
+    assert sum(count for note, count in notes.items() if "also in" in note) == 3
+
+
+@pytest.mark.parametrize(
+    ("split", "message"),
+    [
+        ({"valid": 0.00001}, "the valid split, by document, comes out empty"),
+        ({"valid": 500, "by": "document"}, "leave nothing to train on"),
+    ],
+)
+def test_an_empty_split_is_an_error(project, split, message):
+    with pytest.raises(InputError, match=message):
+        project.source("a.jsonl", prose(150)).build(vocab=BYTES, split=split)

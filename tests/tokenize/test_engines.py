@@ -1,0 +1,77 @@
+"""Law 3: every engine gives the ids that `tokenizers` gives."""
+
+import pyarrow as pa
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+from project import NO_HOLDOUT, Project, prose
+from tokenizers import Tokenizer
+
+from tokenmill.base.ledger import Tally
+from tokenmill.tokenize.encoder import Encoder
+from tokenmill.tokenize.ids import Ids
+
+BY_WORD = "tokenizers, word by word"
+ENGINES = {
+    "char": "a table",
+    "byte": "a table",
+    "bpe": "gigatoken",
+    "word": BY_WORD,
+    "unigram": BY_WORD,
+    "wordpiece": BY_WORD,
+    "openai-community/gpt2": "gigatoken",
+    "google-bert/bert-base-uncased": BY_WORD,
+    "google-t5/t5-small": BY_WORD,
+    "HuggingFaceTB/SmolLM2-135M-Instruct": BY_WORD,
+}
+PIECES = st.sampled_from(
+    [" ", " ", " ", "\n", "\u00a0", "\u0301", "\u200b", "'s", "ba", "7", ".", "é", "я", "東"]
+)
+TEXTS = st.lists(st.lists(PIECES | st.text(max_size=3), max_size=30).map("".join), max_size=8)
+
+
+@pytest.fixture(scope="module", params=ENGINES)
+def built(request, tmp_path_factory):
+    name = request.param
+    if "/" in name:
+        request.getfixturevalue("hub")
+    vocab = {"type": "pretrained", "name": name} if "/" in name else {"type": name, "size": 500}
+    project = Project(tmp_path_factory.mktemp("engines"))
+    spelled = "a</s>c <eos> <|endoftext|><|im_end|> [SEP]"
+    project.source("a.jsonl", [*prose(40), spelled], shard_bytes=4000)
+    project.build(vocab=vocab, split=NO_HOLDOUT, run={"workers": 2})
+    path = project.export / "tokenizer/tokenizer.json"
+    return name, project, Encoder(path), Tokenizer.from_file(str(path))
+
+
+@settings(max_examples=100)
+@given(texts=TEXTS)
+def test_the_fast_engine_agrees_on_any_text(built, texts):
+    name, _, encoder, reference = built
+    ids = encoder.fast[ENGINES[name]]()(pa.array(["skipped", *texts], pa.string())[1:])
+    encodings = reference.encode_batch(texts, add_special_tokens=False)
+    assert ids.equals(Ids.of([encoding.ids for encoding in encodings]))
+
+
+def test_the_summary_names_the_engine(built):
+    name, project, *_ = built
+    assert f"shards by {ENGINES[name]}" in project.said[4]
+
+
+def test_text_that_spells_a_special_token_stays_text_in_workers(built):
+    _, project, *_ = built
+    ids = project.ids()
+    assert ids.count(ids[-1]) == 41
+    assert ids[-1] in project.manifest["vocabulary"]["special"].values()
+
+
+def test_an_engine_that_disagrees_on_the_users_text_is_passed_over(built):
+    _, project, *_ = built
+    encoder = Encoder(project.export / "tokenizer/tokenizer.json")
+
+    def wrong_about_one_word(texts):
+        return encoder.reference(pa.array([t.replace("kimo", "") for t in texts.to_pylist()]))
+
+    encoder.fast = {"careless": lambda: wrong_about_one_word}
+    assert encoder.engine_for(pa.array(["lama"]), Tally("")) is wrong_about_one_word
+    assert encoder.engine_for(pa.array(["lama kimo"]), Tally("")) is encoder.reference
