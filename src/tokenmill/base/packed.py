@@ -113,6 +113,8 @@ def members(path: Path, name: str, allowance: Allowance) -> Iterator[tuple[str, 
                 elif not member.isdir():
                     yield member.name, None
             # tarfile takes a damaged header for the end, and never reaches the codec's checksum.
+            if tar.fileobj.tell() != tar.offset + tarfile.BLOCKSIZE:
+                raise tarfile.ReadError("no end mark")
             while rest := tar.fileobj.read(1 << 20):
                 if rest.strip(b"\0"):
                     raise tarfile.ReadError("a bad header")

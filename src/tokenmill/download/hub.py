@@ -20,9 +20,7 @@ def fetch_dataset(download: Download, folder: Path) -> str:
     try:
         import datasets
     except ImportError:
-        raise InputError(
-            "a Hub dataset needs the extra `hub`; run: pip install -e '.[hub]'"
-        ) from None
+        raise InputError("a Hub dataset needs an extra; run: pip install datasets") from None
     try:
         dataset = datasets.load_dataset(
             download.hub, download.config, revision=download.revision, streaming=True

@@ -1,6 +1,7 @@
 """A row in any of the usual chat forms, as a list of parts."""
 
 from collections import Counter
+from functools import lru_cache
 from typing import Any
 
 import msgspec
@@ -46,7 +47,12 @@ def _malformed(advice: str) -> BadRecordError:
 
 def _first(row: Any, names: tuple[str, ...]) -> Any:
     """The key of the first of these columns that the row has."""
-    return next((key for name in names if (key := key_of(row, name))), None)
+    return _first_key(tuple(row), names) if isinstance(row, dict) else None
+
+
+@lru_cache(maxsize=256)
+def _first_key(keys: tuple[str, ...], names: tuple[str, ...]) -> Any:
+    return next((key for name in names if (key := key_of(dict.fromkeys(keys), name))), None)
 
 
 def form_of(row: Any) -> str | None:
@@ -133,8 +139,9 @@ def _turns(row: Any, field: str | None) -> list[Any]:
             raise _malformed("'history' must be a list of [prompt, reply]")
         turns += _as_turns("user", exchange[0]) + _as_turns("assistant", exchange[1])
     asked = row[prompt]
-    if (extra := _first(row, EXTRA_COLUMNS)) not in (None, prompt) and row[extra]:
-        asked = f"{as_text(asked, prompt)}\n\n{as_text(row[extra], extra)}"
+    for extra in (_first(row, (name,)) for name in EXTRA_COLUMNS):
+        if extra not in (None, prompt) and row[extra] not in (None, ""):
+            asked = f"{as_text(asked, prompt)}\n\n{as_text(row[extra], extra)}"
     reply = _first(row, REPLY_COLUMNS)
     replies = _as_turns("assistant", row[reply]) if reply and row[reply] not in (None, "") else []
     return turns + _as_turns("user", asked) + replies

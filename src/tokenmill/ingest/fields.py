@@ -109,7 +109,8 @@ def as_text(value: Any, name: str) -> str:
         raise BadRecordError(
             "malformed",
             f"{name!r} holds {str(value)[:60]}, which is no text; "
-            f"set `field` to a part of it, such as {name}.{inner}, or `kind` to chat",
+            f"set `field` to a part of it, such as {name}.{inner}; for a list of "
+            "documents set `records`, and for turns `kind`",
         )
     return to_json(value) if isinstance(value, bool) else str(value)
 

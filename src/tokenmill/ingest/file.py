@@ -2,6 +2,7 @@
 
 import codecs
 import io
+import re
 import shutil
 import sys
 import tempfile
@@ -19,6 +20,7 @@ from tokenmill.ingest.files import Entry
 
 CHUNK_BYTES = 1 << 18  # small enough that a chunk and what is made of it stay in the CPU's cache
 BATCH_ROWS = 1024
+_CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 
 
 class Rows(NamedTuple):
@@ -133,6 +135,14 @@ class File:
             raise self.misencoded(what, line + text.count("\n", 0, error.start)) from None
         return text
 
+    def check_head(self, head: str) -> None:
+        """Refuse what decodes without an error, but is not the text that the user means."""
+        head = head[:1024]
+        if "\0" in head and len(_CONTROL.findall(head)) > max(len(head) // 20, 2):
+            raise self.misencoded("it is binary, or packed, or UTF-16 with no byte-order mark")
+        if head.startswith("version https://git-lfs.github.com/spec/"):
+            raise BadRecordError("unreadable", "it is only a Git LFS pointer; run `git lfs pull`")
+
     def is_text(self, text: str, line: int) -> bool:
         """Check one record's text, and report the record if it has a wrong byte."""
         try:
@@ -184,4 +194,5 @@ class File:
     def lines(self) -> Iterator[list[str]]:
         """Unchecked lines, without their ends, a few thousand at a time. Only LF ends a line."""
         for block in self.blocks():
-            yield block.replace("\r\n", "\n").removesuffix("\n").split("\n")
+            block = block.replace("\r\n", "\n") if "\r" in block else block
+            yield block.removesuffix("\n").split("\n")

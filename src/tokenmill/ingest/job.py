@@ -122,6 +122,8 @@ def total(
 ) -> tuple[Tally, list[Example]]:
     """A source's accounts, and all that was not read. No ready-made split may be empty."""
     tally = Tally("documents")
+    files = [file for plan in plans for item in plan.inputs for file in (item.file, item.beside)]
+    tally.note("files", len({file.name for file in files if file}))
     kept: Counter[str] = Counter()
     first_skipped: dict[str, str] = {}
     for plan, outcome in zip(plans, outcomes, strict=True):

@@ -78,9 +78,20 @@ def select_files(files: list[Entry], source: Source, hooks: Hooks) -> Selection:
     if not any(splits.values()):
         why = f" ({left_out[0].file}: {left_out[0].text})" if left_out else ""
         raise InputError(f"there is no file to read{why}; put some there, or correct `path`")
+    if source.kind == "text" and not source.format:
+        _check_rows_expected([item for chosen in splits.values() for item in chosen], source)
     return Selection(
         {split: splits[split] for split in SPLITS if split in splits}, left_out, by_name
     )
+
+
+def _check_rows_expected(inputs: list[Input], source: Source) -> None:
+    keys = [key for key in ("field", "columns", "delimiter", "records") if getattr(source, key)]
+    if keys and all(item.format == "text" for item in inputs):
+        raise InputError(
+            f"`{keys[0]}` is for rows, but by its name {inputs[0].file.name} is plain text; "
+            "set `format`, such as to jsonl or tsv"
+        )
 
 
 def _without_readmes(inputs: list[Input], source: Source, left_out: list[Example]) -> list[Input]:
@@ -106,11 +117,11 @@ def _split_named(name: str) -> str | None:
 
 
 def _by_names(inputs: list[Input], source: Source) -> dict[str, list[Input]]:
-    if len(inputs) == 1 and Path(source.path).is_file():
-        return {"train": inputs}
+    lone = Path(source.path).is_file()  # its own name says nothing, but an archive's members may
     splits: dict[str, list[Input]] = {}
     for item in inputs:
-        splits.setdefault(_split_named(item.file.name) or "", []).append(item)
+        name = item.file.name.partition("/")[2] if lone else item.file.name
+        splits.setdefault(_split_named(name) or "", []).append(item)
     others = splits.pop("", [])
     if splits and others:
         line = {split: _patterns_for(splits[split]) for split in SPLITS if split in splits}

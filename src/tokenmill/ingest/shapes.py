@@ -1,5 +1,6 @@
 """Rows to documents: their parts, their group and their kept columns."""
 
+import unicodedata
 from collections import Counter
 from collections.abc import Sequence
 from typing import Any, NamedTuple
@@ -23,7 +24,7 @@ from tokenmill.ingest.fields import (
 )
 from tokenmill.ingest.file import BadRecordError
 
-TEXT_COLUMNS = {"content", "contents", "body", "document", "sentence", "story", "review", "code"}
+TEXT_COLUMNS = {"content", "contents", "body", "document", "sentence", "story", "review"}
 PAIR_COLUMNS = [["source", "target"], ["src", "tgt"], ["input", "target"], ["input", "output"]]
 
 
@@ -36,6 +37,11 @@ class Documents(NamedTuple):
     groups: list[int]
     kept: list[str]
     notes: dict[str, int]
+
+
+def _label(text: str) -> str:
+    """Values that look the same are one label or group."""
+    return unicodedata.normalize("NFC", text.strip())
 
 
 class Shaper:
@@ -67,17 +73,13 @@ class Shaper:
         if self.source.kind == "chat":
             required, optional = chats.columns_of(row, field)
         elif self.source.kind == "pair":
-            sides = self._sides(row) if not key_of(row, "translation") else ["translation"] * 2
-            required, optional = names_in(sides[0]), names_in(sides[1])
-            optional += [name for side in field or [] for name in names_in(side)]
-            if key_of(row, "translation") and all(key_of(row, side) for side in field or "?"):
-                required = []
-            required += [] if self.predict else names_in(sides[1])
+            source, target = map(names_in, self._sides(row))
+            required, optional = source + ([] if self.predict else target), target
         else:
             required = names_in(field if isinstance(field, str) else self._text_column(row))
             optional = []
         wanted = dict.fromkeys(required, "field")
-        wanted |= dict.fromkeys(names_in(self.source.group or "{{}}"), "group")
+        wanted |= dict.fromkeys(names_in(self.source.group) if self.source.group else [], "group")
         wanted |= {} if self.predict else dict.fromkeys(self.source.keep, "keep")
         keys = []
         for name in [*wanted, *optional, *self.source.keep]:
@@ -95,6 +97,11 @@ class Shaper:
         if not isinstance(self.field, str):
             self.field = self._text_column(rows[0], lone=True)
         if not self.source.field and fold(self.field) != "text":
+            if any(isinstance(row, dict) and "text" in row for row in rows):
+                advice = (
+                    f"only some rows have 'text', and the first has {self.field!r}; set `field`"
+                )
+                raise BadRecordError("lacking a column", advice)
             notes[f"from the column {self.field}"] += len(rows)
         return texts(rows, self.field)
 
@@ -129,10 +136,10 @@ class Shaper:
         for sides in PAIR_COLUMNS:
             if key_of(row, sides[0]) and (self.predict or key_of(row, sides[1])):
                 return sides
-        names = row if isinstance(row, dict) else []
-        if isinstance(inner := column([row], "translation", "", optional=True)[0], dict):
-            names = inner
-        advice = f"set `field` to [SOURCE, TARGET]; the columns are {listing(names)}"
+        names = listing(row if isinstance(row, dict) else [])
+        advice = f"set `field` to [SOURCE, TARGET], two of the columns {names}"
+        if key_of(row, "translation"):
+            advice += ", or two languages of the translation, such as [en, de]"
         raise BadRecordError("lacking a column", advice)
 
     def _pairs(self, rows: list[Any]) -> tuple[list[int], bytes, list[str]]:
@@ -158,6 +165,7 @@ class Shaper:
             values = [self.about_file[name] or "/"] * len(rows)
         else:
             values = texts(rows, name, "group")
+        values = list(map(_label, values))
         if not all(values):
             raise BadRecordError("lacking a group", f"{name!r} is empty, and `group` needs a value")
         return [xxh3_64_intdigest(value.encode()) or 1 for value in values]
@@ -176,7 +184,7 @@ class Shaper:
     def _kept_value(self, value: Any, name: str) -> str:
         if isinstance(value, dict | list):
             raise BadRecordError("malformed", f"{name!r} in `keep` holds no number or label")
-        text = to_json(as_text(value, name) if isinstance(value, bytes) else value)
+        text = to_json(_label(as_text(value, name)) if type(value) in (str, bytes) else value)
         if text not in ("null", '""'):
             return text
         if self.predict:

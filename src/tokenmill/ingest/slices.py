@@ -15,7 +15,7 @@ _PLACES = [
 
 
 def slices(pieces: Iterable[str], size: int) -> Iterator[str]:
-    """Slices of at most `size` characters, the same however the text comes in pieces.
+    """Slices of `size` + 1 characters at most, the same however the text comes in pieces.
 
     >>> list(slices(["one tw", "o three"], 9))
     ['one two', ' three']
@@ -36,9 +36,8 @@ def slices(pieces: Iterable[str], size: int) -> Iterator[str]:
 
 
 def _cut(text: str, start: int, limit: int) -> int:
-    earliest = (start + limit) // 2
     for place in _PLACES:
-        if (found := place.match(text, earliest, limit + 2)) and not _joins(text, found.end()):
+        if (found := place.match(text, start, limit + 2)) and not _joins(text, found.end()):
             return found.end()
     return next((end for end in range(limit, start, -1) if not _joins(text, end)), limit)
 

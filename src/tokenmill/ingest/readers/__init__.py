@@ -1,6 +1,7 @@
 """One reader for each format. Each takes a File and yields Rows, and is imported when used."""
 
 import re
+import warnings
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from importlib import import_module
@@ -38,6 +39,8 @@ _NO_TEXT = (
     "sqlite 7z rar doc rtf odt ppt pptx odp pages mobi azw3 djvu ps eps"
 )
 NO_TEXT = set(_NO_TEXT.split())
+JSON_LINES = re.compile(r'\{".*\}\r?\n\{"')  # how such a file starts, whatever its name
+ONLY_CR = "its lines end in CR alone, as on an old Mac; save it with LF or CRLF"
 
 
 def read_rows(file: File, format: str, choose: Chooser, hooks: Hooks) -> Iterator[Rows]:
@@ -47,13 +50,14 @@ def read_rows(file: File, format: str, choose: Chooser, hooks: Hooks) -> Iterato
     return reader(file, choose)
 
 
-def extra(module: str, name: str, file: File) -> ModuleType:
-    """Import a library that comes with the extra `name`."""
+def extra(module: str, package: str, file: File) -> ModuleType:
+    """Import a library that only this format needs, and that may not be installed."""
     try:
-        return import_module(module)
+        with warnings.catch_warnings(action="ignore"):  # of optional parts that we never use
+            return import_module(module)
     except ImportError as error:
         raise InputError(
-            f"{file.name} needs the extra `{name}` ({error}); run: pip install -e '.[{name}]'"
+            f"{file.name} needs an extra ({error}); run: pip install {package}"
         ) from None
 
 

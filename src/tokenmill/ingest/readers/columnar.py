@@ -6,14 +6,13 @@ import pyarrow as pa
 
 from tokenmill.ingest.file import BATCH_ROWS, CHUNK_BYTES, BadRecordError, File, Rows
 from tokenmill.ingest.readers import Chooser, opening
-from tokenmill.ingest.readers.lines import check_head
 
 
 def read_parquet(file: File, choose: Chooser) -> Iterator[Rows]:
     import pyarrow.parquet as pq
 
     with opening("Parquet"), file.on_disk() as path, pa.OSFile(str(path)) as stream:
-        check_head(file, stream.read(64).partition(b"\0")[0].decode(errors="ignore"))
+        file.check_head(stream.read(64).partition(b"\0")[0].decode(errors="ignore"))
         table = pq.ParquetFile(stream, buffer_size=CHUNK_BYTES, pre_buffer=False)
         groups = [table.metadata.row_group(n) for n in range(table.num_row_groups)]
         file.allowance().spend(sum(group.total_byte_size for group in groups))

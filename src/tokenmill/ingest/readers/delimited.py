@@ -9,7 +9,6 @@ from itertools import chain, islice
 
 from tokenmill.ingest.file import BadRecordError, File, Rows
 from tokenmill.ingest.readers import Chooser
-from tokenmill.ingest.readers.lines import check_head
 from tokenmill.ingest.readers.tables import HEADER_ROWS, filled, find_header, named_rows
 
 
@@ -24,22 +23,25 @@ def read_tsv(file: File, choose: Chooser) -> Iterator[Rows]:
 def _read(file: File, choose: Chooser, delimiters: str) -> Iterator[Rows]:
     csv.field_size_limit(file.source.max_record_bytes)
     head = list(islice(_lines(file), HEADER_ROWS))
-    check_head(file, "".join(head))
+    file.check_head("".join(head))
     hint = re.fullmatch(r"sep=(.)\s*", head[0] if head else "")  # Excel's own first line
     delimiter = file.source.delimiter or (hint[1] if hint else None)
     delimiter = delimiter or max(delimiters, key=lambda each: _fit(file, head, each, choose))
     quoted = file.source.quoting
     if quoted == "auto":
         quoted = delimiter != "\t" or _quotes_enclose_cells(file)
-    rows = _rows(file, delimiter, quoted)
+    # Typed tables put a space after each comma, the header's too.
+    spaced = bool(head) and 0 < head[0].count(delimiter) == head[0].count(f"{delimiter} ")
+    rows = _rows(file, delimiter, quoted, spaced and delimiter != "\t" and not file.source.columns)
     yield from file.batched(named_rows(file, islice(rows, bool(hint), None), choose))
 
 
 def _lines(file: File) -> Iterator[str]:
-    """Lines with their ends. CR alone ends one only where there is no LF, as on an old Mac."""
-    return chain.from_iterable(
-        io.StringIO(block, newline="\n" if "\n" in block else "") for block in file.blocks()
-    )
+    """Lines with their ends. CR alone ends one only if it ends the first, as on an old Mac."""
+    blocks = file.blocks()
+    first = next(blocks, "")
+    newline = "" if re.match(r"[^\r\n]*\r(?!\n)", first) else "\n"
+    return chain.from_iterable(io.StringIO(block, newline) for block in chain([first], blocks))
 
 
 def _fit(file: File, head: list[str], delimiter: str, choose: Chooser) -> tuple[int, int]:
@@ -82,7 +84,9 @@ def _quotes_enclose_cells(file: File) -> bool:
     return True
 
 
-def _rows(file: File, delimiter: str, quoted: bool) -> Iterator[tuple[int, list[str]]]:
+def _rows(
+    file: File, delimiter: str, quoted: bool, spaced: bool
+) -> Iterator[tuple[int, list[str]]]:
     """The rows that are not empty. After a bad one, reading goes on from its second line."""
     lines, line = _lines(file), 1
     held: list[str] = []
@@ -95,7 +99,7 @@ def _rows(file: File, delimiter: str, quoted: bool) -> Iterator[tuple[int, list[
 
     def parse() -> Iterator[list[str]]:
         if quoted:
-            return csv.reader(feed(), delimiter=delimiter, strict=True)
+            return csv.reader(feed(), delimiter=delimiter, strict=True, skipinitialspace=spaced)
         return (text.removesuffix("\n").removesuffix("\r").split(delimiter) for text in feed())
 
     while True:

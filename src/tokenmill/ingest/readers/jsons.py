@@ -1,6 +1,7 @@
 """JSON Lines, and JSON files: an array of rows, or objects one after another."""
 
 import codecs
+import io
 import json
 import re
 from collections.abc import Iterator
@@ -11,8 +12,7 @@ import msgspec
 
 from tokenmill.ingest.fields import Number, to_json
 from tokenmill.ingest.file import BadRecordError, File, Rows
-from tokenmill.ingest.readers import Chooser
-from tokenmill.ingest.readers.lines import check_head
+from tokenmill.ingest.readers import JSON_LINES, ONLY_CR, Chooser
 
 _decode = msgspec.json.Decoder(float_hook=Number).decode
 # Unlike msgspec it takes NaN, which Python and pandas write, and finds where a value ends.
@@ -44,9 +44,9 @@ def _utf8_lines(file: File, line: int) -> Iterator[list[bytes]]:
     held: list[bytes] = []
     size = 0
     for chunk in chunks:
-        lines = chunk.split(b"\n")
+        lines = io.BytesIO(chunk).readlines() or [b""]  # four times as fast as `split`
         file.check_size(size + len(lines[0]), line)
-        tail = lines.pop()
+        tail = b"" if chunk.endswith(b"\n") else lines.pop()
         if lines:
             lines[0] = b"".join([*held, lines[0]])
             yield lines
@@ -78,7 +78,7 @@ def _unescaped(line: bytes) -> str:
 
 
 def _parse_line(file: File, text: str, line: int) -> Any:
-    check_head(file, text)
+    file.check_head(text)
     try:
         return _whole_characters(_lenient.decode(file.check_text(text, line)))
     except RecursionError:
@@ -87,7 +87,7 @@ def _parse_line(file: File, text: str, line: int) -> Any:
         advice = _syntax(error, text)
         if text in "[{" or text[0] == "[" or text[-1] == ",":
             advice += "; if this is one JSON array, or indented JSON, set `format` to json"
-        raise BadRecordError("malformed", advice) from None
+        raise BadRecordError("malformed", ONLY_CR if "}\r{" in text else advice) from None
 
 
 def _syntax(error: ValueError, text: str) -> str:
@@ -108,6 +108,8 @@ def _whole_characters(row: Any) -> Any:
 
 
 def read_json(file: File, choose: Chooser) -> Iterator[Rows]:
+    if JSON_LINES.match(next(file.decoded(), "")):  # as C4 and `datasets` name theirs
+        return read_jsonl(file, choose)
     return file.batched(_values(file))
 
 
@@ -135,7 +137,7 @@ class _Scanner:
         self.file, self.pieces = file, file.decoded()
         self.text, self.at = next(self.pieces, ""), 0
         self._line, self._counted = 1, 0
-        check_head(file, self.text)
+        file.check_head(self.text)
 
     def line(self) -> int:
         self._line += self.text.count("\n", self._counted, self.at)

@@ -1,26 +1,29 @@
 """Plain text: a file as one document, two files aligned by line, and bAbI dialogs."""
 
+import re
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 
 from tokenmill.base.errors import InputError
 from tokenmill.base.packed import DamagedError
 from tokenmill.ingest.file import BadRecordError, File, Rows
-from tokenmill.ingest.readers import SUFFIXES, Chooser
+from tokenmill.ingest.readers import JSON_LINES, ONLY_CR, SUFFIXES, Chooser
 
 
 def read_text(file: File, choose: Chooser) -> Iterator[Rows]:
     source = file.source
     pieces = file.decoded()
     head = next(pieces, "")
-    if "\0" in head[:8192] and file.suffix not in SUFFIXES and head.count("\0") * 3 < len(head):
-        return file.pass_over("files not read", 0, "it is binary: it holds NUL bytes")
-    check_head(file, head)
+    if file.suffix not in SUFFIXES and "\0" in head and re.search("[\udc80-\udcff]", head):
+        return file.pass_over("files not read", 0, "it is binary")
+    file.check_head(head)
     if source.kind == "chat":
         advice = "plain text holds no turns; set `format`, such as to babi or jsonl"
         raise BadRecordError("malformed", advice)
-    if source.field and not source.format and file.suffix not in SUFFIXES and head[:1] == "{":
-        raise BadRecordError("malformed", "its name does not give its format; set `format`")
+    if not source.format and JSON_LINES.match(head):
+        raise BadRecordError("malformed", "it looks like JSON Lines; set `format` to jsonl or text")
+    if "\n" not in head and head.count("\r") > 1:
+        file.pass_over("files read as one line", 1, ONLY_CR)
     pieces = file.checked(chain([head], pieces))
     held, size = [], 0
     for piece in pieces:
@@ -34,19 +37,13 @@ def read_text(file: File, choose: Chooser) -> Iterator[Rows]:
     yield Rows([1], ["".join(held)], verbatim=True)
 
 
-def check_head(file: File, head: str) -> None:
-    """Refuse what decodes without an error, but is not the text that the user means."""
-    if "\0" in head[:8192]:
-        raise file.misencoded("it holds NUL bytes, so it is binary, UTF-16 or UTF-32")
-    if head.startswith("version https://git-lfs.github.com/spec/"):
-        raise BadRecordError("unreadable", "it is only a Git LFS pointer; run `git lfs pull`")
-
-
 def _blocks(file: File) -> Iterator[list[str]]:
     try:
         for number, lines in enumerate(file.lines()):
             if not number:
-                check_head(file, "\n".join(lines[:2]))
+                file.check_head("\n".join(lines[:20]))
+                if len(lines) == 1 and lines[0].count("\r") > 1:
+                    raise BadRecordError("malformed", ONLY_CR)
             yield lines
     except (BadRecordError, DamagedError) as error:
         raise InputError(f"{file.name}: {error}") from None

@@ -10,8 +10,8 @@ from urllib.parse import unquote
 
 from tokenmill.ingest.file import BadRecordError, File, Rows
 from tokenmill.ingest.readers import Chooser, extra, opening
-from tokenmill.ingest.readers.lines import check_head
 
+SITE_LINKS = 10
 _BLOCKS = {
     "p", "div", "h1", "h2", "h3", "h4", "h5", "h6", "li", "dt", "dd", "tr", "blockquote", "pre",
     "section", "article", "aside", "figcaption", "caption", "hr", "body",
@@ -25,24 +25,36 @@ def _document(text: str, why_empty: str) -> Rows:
 
 
 def read_html(file: File, choose: Chooser) -> Iterator[Rows]:
-    """The main text, by trafilatura: no menus, footers or comments."""
-    trafilatura = extra("trafilatura", "html", file)
+    """A site's page gives its main text. A page with few links has no menus, and is kept whole."""
+    etree = extra("lxml.etree", "trafilatura", file)
     pieces, size = [], 0
     for piece in file.checked(file.decoded()):
         pieces.append(piece)
         file.check_size(size := size + len(piece))
     page = "".join(pieces)
-    check_head(file, page)
-    if not re.search(r"<html", page[:4096], re.IGNORECASE):  # trafilatura refuses a fragment
-        page = f"<html><body>{page}</body></html>"
+    file.check_head(page)
     with opening("HTML"):
-        main = trafilatura.bare_extraction(page, include_comments=False, favor_recall=True)
-        blocks = [trafilatura.xml.xmltotxt(block, False) for block in main.body] if main else []
-    yield _document("\n\n".join(filter(None, map(str.strip, blocks))), " outside scripts")
+        tree = etree.HTML(page.encode(), etree.HTMLParser(encoding="utf-8", huge_tree=True))
+        if tree is None:
+            blocks = []
+        elif len(tree.findall(".//a[@href]")) < SITE_LINKS:
+            etree.strip_elements(tree, "nav", "footer", "noscript", "template", with_tail=False)
+            blocks = list(_paragraphs(etree, tree))
+        else:
+            blocks = _main_text(file, etree.tostring(tree, method="html", encoding="unicode"))
+    yield _document("\n\n".join(filter(str.strip, blocks)), " outside scripts")
+
+
+def _main_text(file: File, page: str) -> list[str]:
+    trafilatura = extra("trafilatura", "trafilatura", file)
+    if not (main := trafilatura.bare_extraction(page, include_comments=False, favor_recall=True)):
+        return []
+    blocks = [trafilatura.xml.xmltotxt(block, False).strip() for block in main.body]
+    return [main.body.text or "", *blocks]
 
 
 def read_pdf(file: File, choose: Chooser) -> Iterator[Rows]:
-    pdfium = extra("pypdfium2", "pdf", file)
+    pdfium = extra("pypdfium2", "pypdfium2", file)
     pages = []
     with opening("PDF"), file.on_disk() as path, closing(pdfium.PdfDocument(path)) as book:
         for page in book:
@@ -57,7 +69,7 @@ def read_pdf(file: File, choose: Chooser) -> Iterator[Rows]:
 
 def read_docx(file: File, choose: Chooser) -> Iterator[Rows]:
     """The body's paragraphs, those in tables and text boxes too, with tracked changes accepted."""
-    docx = extra("docx", "docx", file)
+    docx = extra("docx", "python-docx", file)
     absent = "ancestor::w:del or ancestor::w:moveFrom or ancestor::*[local-name()='Fallback']"
     with opening("a Word document"), file.whole() as path, path.open("rb") as stream:
         paragraphs: dict[Any, list[str]] = {}
@@ -69,7 +81,7 @@ def read_docx(file: File, choose: Chooser) -> Iterator[Rows]:
 
 def read_epub(file: File, choose: Chooser) -> Iterator[Rows]:
     """All the text of the chapters, in reading order."""
-    etree = extra("lxml.etree", "epub", file)
+    etree = extra("lxml.etree", "lxml", file)
     xml = etree.XMLParser(resolve_entities=False)
     paragraphs: list[str] = []
     with opening("EPUB"), file.whole() as path, zipfile.ZipFile(path) as book:

@@ -10,7 +10,7 @@ from tokenmill.ingest.readers.tables import Numbered, filled, named_rows
 
 
 def read_excel(file: File, choose: Chooser) -> Iterator[Rows]:
-    calamine = extra("python_calamine", "excel", file)
+    calamine = extra("python_calamine", "python-calamine", file)
     with opening("a workbook"), file.whole() as path, path.open("rb") as stream:
         book = calamine.CalamineWorkbook.from_filelike(stream)
         wanted = file.source.sheet
@@ -26,16 +26,17 @@ def read_excel(file: File, choose: Chooser) -> Iterator[Rows]:
                 file.pass_over("sheets not read", 0, f"{sheet.name}: {why}")
                 continue
             try:
-                rows = _rows(book.get_sheet_by_name(sheet.name))
+                rows = _rows(book.get_sheet_by_name(sheet.name, load_merged_cells=False))
                 for batch in file.batched(named_rows(file, rows, choose)):
                     found = found or bool(batch.values)
                     yield batch
             except BadRecordError as error:
+                if error.reason != "lacking a column":
+                    raise
                 lacking.append(error)
                 file.pass_over("sheets not read", error.line, f"{sheet.name}: {error}")
-        for error_ in lacking:
-            if not found or error_.reason != "lacking a column":
-                raise error_
+        if lacking and not found:
+            raise lacking[0]
 
 
 def _rows(sheet: Any) -> Iterator[Numbered]:

@@ -66,4 +66,6 @@ def named_rows(
         elif cells == header or (line == head[0][0] and list(map(fold, cells)) == own_names):
             file.pass_over("repeated headers", line, " | ".join(filled(cells)))
         else:
+            if len(cells) > least and (beyond := filled(cells[least:])):
+                file.pass_over("rows with cells under no name", line, " | ".join(beyond))
             yield line, {name: cells[place] for name, place in places}

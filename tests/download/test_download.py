@@ -1,0 +1,182 @@
+import gzip
+import hashlib
+import io
+import json
+import tarfile
+import threading
+import zipfile
+from http.server import BaseHTTPRequestHandler, HTTPServer
+
+import pyarrow.parquet as pq
+import pytest
+
+from stages.download import main
+from tokenmill.base.errors import InputError
+from tokenmill.base.params import load_params
+
+TEXT = b"one two three\n" * 10_000
+SHA256 = hashlib.sha256(TEXT).hexdigest()
+
+
+class Handler(BaseHTTPRequestHandler):
+    def do_GET(self):
+        server = self.server
+        server.ranges.append(self.headers["Range"])
+        fault = server.faults.pop(0) if server.faults else None
+        if isinstance(fault, int):
+            return self.send_error(fault)
+        resumed = self.headers["If-Range"] == server.sent.get("ETag", "")
+        body = server.body[int(self.headers["Range"][6:-1]) if resumed else 0 :]
+        self.send_response(206 if resumed else 200)
+        for name, value in (server.sent | {"Content-Length": len(body)}).items():
+            self.send_header(name, value)
+        self.end_headers()
+        self.wfile.write(body[: len(body) // 2] if fault == "cut" else body)
+
+    def log_message(self, *args):
+        pass
+
+
+@pytest.fixture
+def server(monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("tokenmill.download.web.FIRST_WAIT_SECONDS", 0)
+    with HTTPServer(("127.0.0.1", 0), Handler) as server:
+        server.body, server.faults, server.sent, server.ranges = TEXT, [], {}, []
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        threading.Thread(target=server.serve_forever, args=(0.01,)).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.fixture
+def download(project, monkeypatch):
+    """Run the stage, and return all files under data/downloads by name."""
+    monkeypatch.chdir(project.root)
+
+    def run(**settings):
+        project.set(downloads={"d": settings}, sources={"s": {"path": "data/downloads/d"}})
+        run.said = main(load_params(), "d")
+        folder = project.root / "data/downloads"
+        files = [path for path in folder.rglob("*") if path.is_file()]
+        return {path.relative_to(folder).as_posix(): path.read_bytes() for path in files}
+
+    return run
+
+
+def tarred(*members):
+    with tarfile.open(fileobj=(saved := io.BytesIO()), mode="w:gz") as archive:
+        for name, content in members:
+            member = tarfile.TarInfo(name)
+            if isinstance(content, str):
+                member.type, member.linkname, content = tarfile.SYMTYPE, content, b""
+            member.size = len(content)
+            archive.addfile(member, io.BytesIO(content))
+    return saved.getvalue()
+
+
+def test_a_file_lands_under_its_name_and_its_checksum_is_offered(download, server):
+    assert download(url=f"{server.url}/x/my%20book.txt?raw=1") == {"d/my book.txt": TEXT}
+    assert f"`sha256: {SHA256}`" in download.said
+
+
+def test_a_wrong_checksum_leaves_nothing(download, server, project):
+    with pytest.raises(InputError, match=f"downloads.d: the file's sha256 is {SHA256}"):
+        download(url=f"{server.url}/a.txt", sha256="a" * 64)
+    assert not list((project.root / "data/downloads").iterdir())
+
+
+@pytest.mark.parametrize("tagged", [True, False])
+def test_failures_that_may_pass_are_retried_and_a_cut_transfer_goes_on(download, server, tagged):
+    server.faults, server.sent = [503, "cut"], {"ETag": '"v1"'} if tagged else {}
+    assert download(url=f"{server.url}/a.txt", sha256=SHA256.upper()) == {"d/a.txt": TEXT}
+    assert len(server.ranges) == 3
+    assert bool(server.ranges[-1]) == tagged
+
+
+def test_retries_end_and_a_missing_file_gets_none(download, server):
+    server.faults = [404]
+    with pytest.raises(InputError, match="404 Not Found; check `url`"):
+        download(url=f"{server.url}/a.txt")
+    server.faults = ["cut"] * 3
+    with pytest.raises(InputError, match="in 2 tries"):
+        download(url=f"{server.url}/a.txt", retries=1)
+    assert len(server.ranges) == 3
+
+
+def test_compression_in_transit_is_undone_but_a_gz_file_stays_as_published(download, server):
+    server.body, server.sent = gzip.compress(TEXT), {"Content-Encoding": "gzip"}
+    assert download(url=f"{server.url}/a.txt") == {"d/a.txt": TEXT}
+    assert download(url=f"{server.url}/a.txt.gz") == {"d/a.txt.gz": server.body}
+
+
+def test_a_web_page_is_not_taken_for_the_file_that_it_shows(download, server):
+    server.sent = {"Content-Type": "text/html; charset=utf-8"}
+    with pytest.raises(InputError, match=r"a web page, not a\.txt"):
+        download(url=f"{server.url}/blob/main/a.txt")
+
+
+def test_archives_are_unpacked(download, server):
+    with zipfile.ZipFile(saved := io.BytesIO(), "w") as archive:
+        archive.writestr("x/a.txt", "a")
+    for name, server.body in (("a.zip", saved.getvalue()), ("a.tgz", tarred(("./x/a.txt", b"a")))):
+        assert download(url=f"{server.url}/get", name=name) == {"d/x/a.txt": b"a"}
+    assert download(url=f"{server.url}/a.tgz", unpack=False) == {"d/a.tgz": server.body}
+
+
+def test_an_archive_cannot_write_outside_its_folder(download, server, project):
+    outside = project.root / "out.txt"
+    for name in ("../../../out.txt", "x\\..\\..\\..\\..\\out.txt", str(outside)):
+        server.body = tarred((name, b"a"))
+        with pytest.raises(InputError, match="outside its folder"):
+            download(url=f"{server.url}/a.tgz")
+    server.body = tarred(("link", str(project.root)), ("link/out.txt", b"a"))
+    assert download(url=f"{server.url}/a.tgz") == {"d/link/out.txt": b"a"}
+    assert not outside.exists()
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [({}, "either `url` or `hub`"), ({"url": "books.txt"}, "start it with https"),
+     ({"hub": "a/b", "sha256": "a" * 64}, "goes with `url` only"),
+     ({"hub": "a/b", "splits": {"validation": "dev"}}, "did you mean 'valid'")],
+)  # fmt: skip
+def test_mistakes_in_a_download_are_named(download, settings, message):
+    with pytest.raises(InputError, match=message):
+        download(**settings)
+
+
+def test_a_dataset_streams_its_first_rows_under_our_split_names(download, project, monkeypatch):
+    # `datasets` takes a folder that is laid out as a Hub repository in place of a name.
+    monkeypatch.setattr("datasets.config.HF_HUB_OFFLINE", True)
+    monkeypatch.setattr("datasets.config.HF_DATASETS_CACHE", project.root / "cache")
+    names = ["train_sft", "validation"]
+    files = [{"split": name, "path": f"{name}.jsonl"} for name in names]
+    card = json.dumps({"configs": [{"config_name": "small", "data_files": files}]})
+    project.write("repo/README.md", f"---\n{card}\n---\n")
+    for name in names:
+        project.write(f"repo/{name}.jsonl", [f"{name} {n}" for n in range(5)])
+    hub = {"hub": "data/raw/repo", "config": "small"}
+
+    got = download(**hub, splits={"train": "train_sft"}, rows=2)
+    assert list(got) == ["d/train/00000.parquet"]
+    rows = pq.read_table(io.BytesIO(got["d/train/00000.parquet"])).to_pydict()
+    assert rows == {"text": ["train_sft 0", "train_sft 1"]}
+    assert sorted(download(**hub)) == ["d/train_sft/00000.parquet", "d/valid/00000.parquet"]
+    assert project.build(until="ingest").said[0].startswith("ingest s: kept 10 of 10")
+    with pytest.raises(InputError, match="did you mean 'train_sft'"):
+        download(**hub, splits={"train": "train"})
+    with pytest.raises(InputError, match="cannot be fetched"):
+        download(**hub | {"config": "large"})
+
+
+def test_editing_other_params_never_downloads_again(project, server):
+    project.set(
+        downloads={"d": {"url": f"{server.url}/a.txt", "sha256": SHA256}},
+        sources={"s": {"path": "data/downloads/d"}},
+    ).with_dvc()
+    for shard_bytes in (100_000, 200_000):
+        project.set(sources={"s": {"path": "data/downloads/d", "shard_bytes": shard_bytes}})
+        said = project.run("dvc", "repro", "ingest@s", env={"no_proxy": "127.0.0.1"}).stdout
+        assert "ingest s: kept 1 of 1 documents" in said
+    assert len(server.ranges) == 1

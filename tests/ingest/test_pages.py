@@ -1,0 +1,119 @@
+import io
+import sys
+import zipfile
+from html import escape
+
+import docx
+import pytest
+from docx.oxml import parse_xml
+from docx.oxml.ns import nsdecls
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tokenmill.base.errors import InputError
+
+
+def html(paragraphs):
+    body = "".join(f"<p>{escape(paragraph)}</p>" for paragraph in paragraphs)
+    return f"<html><body><article>{body}</article></body></html>"
+
+
+def pdf(pages):
+    objects = [
+        "<</Type/Catalog/Pages 2 0 R>>",
+        f"<</Type/Pages/Count {len(pages)}"
+        f"/Kids[{' '.join(f'{4 + 2 * n} 0 R' for n in range(len(pages)))}]>>",
+        "<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding>>",
+    ]
+    for text in pages:
+        drawn = f"BT /F 9 Tf 20 700 Td <{text.encode('cp1252').hex()}> Tj ET"
+        objects += [
+            "<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Resources<</Font<</F 3 0 R>>>>"
+            f"/Contents {len(objects) + 2} 0 R>>",
+            f"<</Length {len(drawn)}>>stream\n{drawn}\nendstream",
+        ]
+    body = "".join(f"{n} 0 obj\n{text}\nendobj\n" for n, text in enumerate(objects, 1))
+    return f"%PDF-1.4\n{body}trailer<</Root 1 0 R>>\n%%EOF"
+
+
+def word(paragraphs, document=None):
+    document = document or docx.Document()
+    for paragraph in paragraphs:
+        document.add_paragraph(paragraph)
+    document.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+def epub(chapters):
+    """The chapters lie in the file backwards: only the spine gives their order."""
+    numbers = range(len(chapters))
+    items = "".join(f'<item id="c{n}" href="text/c%20{n}.xhtml"/>' for n in reversed(numbers))
+    spine = "".join(f'<itemref idref="c{n}"/>' for n in numbers)
+    with zipfile.ZipFile(saved := io.BytesIO(), "w") as book:
+        book.writestr("META-INF/container.xml", '<c><rootfile full-path="o/p.opf"/></c>')
+        book.writestr("o/p.opf", f'<package xmlns="urn:x">{items}{spine}</package>')
+        for n in reversed(numbers):
+            book.writestr(f"o/text/c {n}.xhtml", chapters[n])
+    return saved.getvalue()
+
+
+WRITERS = {
+    "html": html,
+    "pdf": pdf,
+    "docx": word,
+    "epub": lambda paragraphs: epub([html([paragraph]) for paragraph in paragraphs]),
+}
+PARAGRAPHS = st.lists(st.text("abé<&\"'(7", min_size=1, max_size=6), min_size=3, max_size=8)
+
+
+@pytest.mark.parametrize("suffix", WRITERS)
+@settings(max_examples=10)
+@given(paragraphs=st.lists(PARAGRAPHS.map(" ".join), min_size=1, max_size=3))
+def test_paragraphs_come_back_unchanged(ingest, suffix, paragraphs):
+    assert ingest({f"a.{suffix}": WRITERS[suffix](paragraphs)}).texts == ["\n\n".join(paragraphs)]
+
+
+def test_a_web_page_gives_its_main_text(ingest):
+    long = "The mill stood by the river for many years, and ground what came. " * 5
+    page = f"""<html><head><title>Site</title><script>var x;</script></head><body>
+        <ul class="menu">{'<li><a href="/">Home</a></li>' * 12}</ul>
+        <article><h1>Mills</h1><p>{long}</p><p>Salt &amp; <b>flour</b>
+        were sold.</p></article><footer>Contact us</footer></body></html>"""
+    assert ingest({"a.html": page}).texts == [f"Mills\n\n{long.strip()}\n\nSalt & flour were sold."]
+
+
+def test_a_page_with_few_links_keeps_all_but_its_navigation(ingest):
+    page = (
+        "<nav>Home</nav><h1>Tïtle</h1>Loose <a href=x>words</a><p>Same<p>Same</p><script>x</script>"
+    )
+    assert ingest({"a.html": page}).texts == ["Tïtle\n\nLoose words\n\nSame\n\nSame"]
+
+
+def test_a_pdf_with_no_text_is_an_error_and_a_page_with_none_is_listed(ingest):
+    with pytest.raises(InputError, match=r"a\.pdf: it holds no text; a scan needs OCR"):
+        ingest({"a.pdf": pdf([""])})
+    assert ingest({"a.pdf": pdf(["one", ""])}).places == [("a.pdf", 2)]
+
+
+def test_word_gives_tables_in_place_and_tracked_changes_as_accepted(ingest):
+    document = docx.Document()
+    edited = document.add_paragraph("A ")._p
+    edited.append(parse_xml(f"<w:del {nsdecls('w')}><w:r><w:delText>old</w:delText></w:r></w:del>"))
+    edited.append(parse_xml(f"<w:ins {nsdecls('w')}><w:r><w:t>new</w:t></w:r></w:ins>"))
+    document.add_table(1, 1).cell(0, 0).text = "cell"
+    assert ingest({"a.docx": word(["end"], document)}).texts == ["A new\n\ncell\n\nend"]
+
+
+def test_an_epub_keeps_entities_breaks_and_code(ingest):
+    chapter = """<?xml version="1.0" encoding="iso-8859-1"?>
+        <html xmlns="http://www.w3.org/1999/xhtml"><head><title>x</title></head><body>
+        <h1>Café</h1><p>a&nbsp;<i>b</i>
+        c<!-- no -->,<br/> d&mdash;&lt;</p><pre>if x:\n  y</pre></body></html>"""
+    got = ingest({"a.epub": epub([chapter.encode("latin-1")])})
+    assert got.texts == ["Café\n\na\xa0b c,\nd—<\n\nif x:\n  y"]
+
+
+def test_a_missing_extra_says_how_to_install_it(ingest, monkeypatch):
+    monkeypatch.setitem(sys.modules, "pypdfium2", None)
+    with pytest.raises(InputError, match="pip install pypdfium2"):
+        ingest({"a.pdf": pdf(["no reader"])}, on_error="skip")

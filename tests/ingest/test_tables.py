@@ -1,0 +1,169 @@
+import csv
+import io
+import json
+
+import openpyxl
+import pyarrow as pa
+import pyarrow.parquet as pq
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from tokenmill.base.errors import InputError
+
+
+def delimited(rows, delimiter):
+    text = io.StringIO()
+    csv.writer(text, delimiter=delimiter).writerows([list(rows[0]), *map(dict.values, rows)])
+    return text.getvalue()
+
+
+def workbook(**sheets):
+    book = openpyxl.Workbook()
+    for name, rows in sheets.items():
+        sheet = book.create_sheet(name)
+        for row in rows:
+            sheet.append(row)
+    book.save(saved := io.BytesIO())
+    return saved.getvalue()
+
+
+def columnar(rows, writer):
+    table = pa.Table.from_pylist(rows)
+    with writer(saved := io.BytesIO(), table.schema) as out:
+        out.write_table(table)
+    return saved.getvalue()
+
+
+WRITERS = {
+    "jsonl": lambda rows: "\n".join(json.dumps(row, ensure_ascii=False) for row in rows),
+    "json": lambda rows: json.dumps(rows, indent=2),
+    "csv": lambda rows: delimited(rows, ","),
+    "semicolons.csv": lambda rows: delimited(rows, ";"),
+    "tsv": lambda rows: delimited(rows, "\t"),
+    "parquet": lambda rows: columnar(rows, pq.ParquetWriter),
+    "feather": lambda rows: columnar(rows, pa.ipc.new_file),
+    "arrow": lambda rows: columnar(rows, pa.ipc.new_stream),
+}
+AWKWARD = st.sampled_from("\"',;|\t\n\r\\ a0é\u2028\x85\ufeff") | st.characters(
+    codec="utf-8", min_codepoint=1
+)
+
+
+@pytest.mark.parametrize("suffix", [*WRITERS, "txt"])
+@settings(max_examples=20)
+@given(texts=st.lists(st.text(AWKWARD, max_size=12), min_size=1, max_size=4))
+def test_documents_come_back_unchanged(ingest, tiny_reads, suffix, texts):
+    if suffix == "txt":
+        files = {f"{n}.txt": text.encode("utf-8-sig") for n, text in enumerate(texts)}
+    else:
+        files = {f"a.{suffix}": WRITERS[suffix]([{"id": 1, "text": text} for text in texts])}
+    assert ingest(files).texts == texts
+
+
+@settings(max_examples=10)
+@given(texts=st.lists(st.text("ab0é\"',; \n", min_size=1, max_size=9), min_size=1, max_size=4))
+def test_documents_come_back_unchanged_from_excel(ingest, texts):
+    rows = [["id", "text"], *([1, f"<{text}>"] for text in texts)]
+    assert ingest({"a.xlsx": workbook(data=rows)}).texts == [f"<{text}>" for text in texts]
+
+
+@pytest.mark.parametrize("name", ["a.csv", "a.tsv"])
+def test_cells_are_never_retyped(ingest, name):
+    assert ingest({name: "text\nnull\nNA\n007\n"}).texts == ["null", "NA", "007"]
+
+
+def test_a_table_as_a_spreadsheet_saves_it(ingest):
+    table = (
+        "sep=;\r\nReviews, 2024;;\r\n;;\r\nID; Review Text ;\r\n"
+        '1;"two\nlines";\r\n\r\n;;\r\nID; Review Text ;\r\n2;a, b;\r\n'
+    )
+    got = ingest({"a.csv": table}, field="review_text")
+    assert (got.texts, got["line"]) == (["two\nlines", "a, b"], [5, 10])
+    assert got.tally.notes == {"files": 1, "rows above a header": 1, "repeated headers": 1}
+
+
+def test_the_delimiter_is_the_one_that_finds_the_columns(ingest):
+    files = {"a.csv": "id\ttext\n1\ta, b, c\n", "b.csv": "text|id\rd;e|2\r", "c.tsv": "text\nf, g"}
+    assert ingest(files).texts == ["a, b, c", "d;e", "f, g"]
+
+
+def test_spaces_after_commas_and_around_labels_change_nothing(ingest):
+    got = ingest({"a.csv": 'y, text\ré, "a, b"\re\u0301 , "c\nd"\r'}, keep=["y"], group="y")
+    assert (got.texts, got["kept"]) == (["a, b", "c\nd"], [['"é"']] * 2)
+    assert len(set(got["group"])) == 1
+
+
+def test_a_table_with_no_header_needs_columns_and_loses_no_row(ingest):
+    for table in ("first\nsecond\n", "1;first\n2;second\n"):
+        with pytest.raises(InputError, match=r"a\.csv:1: .*'first'.* in `columns`"):
+            ingest({"a.csv": table})
+    got = ingest(columns=["label", "text"], keep=["label"])
+    assert (got.texts, got["kept"]) == (["first", "second"], [['"1"'], ['"2"']])
+
+
+@pytest.mark.parametrize(
+    "texts",
+    [['"never closed', "b", "c"], ['"opens', "b", 'closes"'], ['"Hi," I said', '"Yes"'],
+     ['5" long', '"Yes"']],
+)  # fmt: skip
+def test_quotes_in_a_plain_tsv_are_text_and_swallow_no_row(ingest, texts):
+    assert ingest({"a.tsv": "id\ttext\n" + "".join(f"1\t{t}\n" for t in texts)}).texts == texts
+
+
+def test_quoting_can_be_turned_off(ingest):
+    assert ingest({"a.tsv": 'text\n"Yes"\n'}).texts == ["Yes"]
+    assert ingest(quoting=False).texts == ['"Yes"']
+
+
+def test_an_open_quote_in_a_csv_costs_one_row_at_most(ingest):
+    with pytest.raises(InputError, match=r"a\.csv:3: a quote is not closed"):
+        ingest({"a.csv": 'id,text\n1,a\n2,"b\n3,c\n4,"d"\n'})
+    got = ingest(on_error="skip")
+    assert (got.texts, got["line"], got.places) == (["a", "c", "d"], [2, 4, 5], [("a.csv", 3)])
+
+
+def test_a_row_with_other_cells_than_the_header_is_never_guessed_at(ingest):
+    with pytest.raises(InputError, match=r"a\.csv:2: the row has 3 cells, not 2"):
+        ingest({"a.csv": "id,text\n1,Hello, world\n"})
+    assert ingest({"a.csv": "id,text,\n1,Hello,a remark\n"}).listed[0]["text"] == "a remark"
+    with pytest.raises(InputError, match="two columns are named 'text'"):
+        ingest({"a.csv": "text,text\na,b\n"})
+
+
+def test_each_sheet_with_the_columns_is_read_and_the_others_are_listed(ingest):
+    first = [[], [None, "Title"], [None, "Text", "Stars"], [None, "007", 5], [], [None, 12, 4.5]]
+    book = workbook(notes=[["Made by us"]], one=first, two=[["stars", "text"], [1, "b"]])
+    got = ingest({"a.xlsx": book}, keep=["stars"])
+    assert (got.texts, got["line"]) == (["007", "12", "b"], [4, 6, 2])
+    assert got["kept"] == [["5"], ["4.5"], ["1"]]
+    assert got.listed[0]["text"].startswith("notes: ")
+    assert ingest(sheet="two").texts == ["b"]
+    with pytest.raises(InputError, match="no column 'body'"):
+        ingest(field="body")
+
+
+def test_a_saved_datasets_folder_gives_its_splits(ingest):
+    files = {"dataset_dict.json": "{}"}
+    for split in ("train", "validation"):
+        rows = WRITERS["arrow"]([{"meta": {"body": split}, "image": b"\xff"}])
+        files |= {f"{split}/{n}": "{}" for n in ("state.json", "dataset_info.json")}
+        files |= {f"{split}/{n}.arrow": rows for n in ("data-00000-of-00001", "cache-1f")}
+    got = ingest(files, field="meta.body")
+    assert (got.texts, got["split"]) == (["train", "validation"], ["train", "valid"])
+
+
+def test_parquet_holds_chats_and_translations_too(ingest):
+    turns = [{"role": "user", "content": "q"}, {"role": "assistant", "content": "a"}]
+    rows = [{"messages": turns, "translation": {"de": "Hund", "en": "dog"}, "id": 1}]
+    assert ingest({"a.parquet": WRITERS["parquet"](rows)}, kind="chat").texts == ["q", "a"]
+    assert ingest(kind="pair", field=["en", "de"]).texts == ["dog", "Hund"]
+    with pytest.raises(InputError, match="or two languages of the translation"):
+        ingest(kind="pair")
+
+
+@pytest.mark.parametrize("suffix", ["parquet", "arrow", "xlsx", "pdf", "docx", "epub"])
+def test_a_file_that_is_not_what_its_name_says_fails_or_is_skipped(ingest, suffix):
+    with pytest.raises(InputError, match=rf"a\.{suffix}: cannot be read as"):
+        ingest({f"a.{suffix}": "only some words", "b.txt": "b"})
+    assert ingest(on_error="skip").tally.dropped == {"unreadable files": 1}
