@@ -125,6 +125,12 @@ def test_a_shared_system_prompt_does_not_make_chats_alike(project):
     assert assigned(project, clean=NEAR)["a.train"] == [f"{system}|{q}|yes" for q in "ab"]
 
 
+def test_the_export_has_what_stayed_though_whole_shards_went(project):
+    project.source("a.jsonl", ["one two", *["x"] * 30, *["One, two"] * 9, "three"], shard_bytes=16)
+    project.build(clean=NEAR | {"min_chars": 2}, vocab={"type": "char"}, tokenize={"eos": False})
+    assert project.text() == "one twothree"
+
+
 def test_a_source_of_nothing_but_copies_is_an_error(project):
     project.source("a.jsonl", ["x"]).source("b.jsonl", ["x"])
     with pytest.raises(InputError, match=r"source b has nothing left in train.*1 duplicates"):

@@ -43,6 +43,14 @@ def test_a_chat_is_judged_and_dropped_as_a_whole(project):
     assert texts(project, drop_matching=["As an AI"], min_chars=7) == ["hi|hello"]
 
 
+def test_filters_leave_ready_made_held_out_splits_whole(project):
+    files = {split: f"{split}.jsonl" for split in ("train", "test")}
+    for split, name in files.items():
+        project.write(f"a/{name}", [f"Long {split}", "Short"])
+    project.set(sources={"a": {"path": "data/raw/a", "files": files}})
+    assert texts(project, min_chars=6, lowercase=True) == ["long train", "long test", "short"]
+
+
 def test_only_the_first_examples_are_listed(project):
     project.source("a.jsonl", ["long enough", *map(str, range(100))], shard_bytes=64)
     texts(project, min_chars=5)

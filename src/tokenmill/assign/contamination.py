@@ -1,6 +1,5 @@
 """Find the training records that share a long run of words with text that must stay unseen."""
 
-import tempfile
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -10,7 +9,7 @@ import pyarrow as pa
 from tokenmill.assign.table import TEST, TRAIN, VALID, SideTable, among, distinct
 from tokenmill.base.arrays import Array, numbers, ranges, run_starts
 from tokenmill.base.errors import InputError
-from tokenmill.base.executor import Job, run_jobs
+from tokenmill.base.executor import Job, run_jobs, scratch_folder
 from tokenmill.base.layout import CLEANED, INGESTED, Shard
 from tokenmill.base.params import Params
 from tokenmill.base.shards import read_cleaned, read_table, write_table
@@ -24,18 +23,19 @@ def like_benchmarks(table: SideTable, benchmarks: list[Shard], params: Params) -
     unseen = [
         (shard, np.ones(read_table(shard.under(CLEANED)).num_rows, bool)) for shard in benchmarks
     ]
-    return _contaminated(table, unseen, set(params.exported), params)
+    return _contaminated(table, "benchmarks", unseen, set(params.exported), params)
 
 
 def like_held_out(table: SideTable, asked: set[str], params: Params) -> Array:
     """Those of the `asked` sources that share an n-gram with any source's valid or test."""
     held = np.isin(table.last_splits(), (VALID, TEST))
-    return _contaminated(
-        table, [(shard, held[rows]) for shard, rows in table.each()], asked, params
-    )
+    unseen = [(shard, held[rows]) for shard, rows in table.each()]
+    return _contaminated(table, "valid and test", unseen, asked, params)
 
 
-def _contaminated(table: SideTable, unseen: Selection, sources: set[str], params: Params) -> Array:
+def _contaminated(
+    table: SideTable, label: str, unseen: Selection, sources: set[str], params: Params
+) -> Array:
     found = np.zeros(len(table.split), bool)
     unseen = [(shard, mask) for shard, mask in unseen if mask.any()]
     if not unseen:
@@ -50,16 +50,16 @@ def _contaminated(table: SideTable, unseen: Selection, sources: set[str], params
         for shard, rows in table.each()
         if shard.source in sources and (table.split[rows] == TRAIN).any()
     ]
-    with tempfile.TemporaryDirectory(dir=CLEANED.parent) as scratch:
-        paths = [shard.under(Path(scratch)) for shard, _ in unseen]
+    with scratch_folder() as scratch:
+        paths = [shard.under(scratch) for shard, _ in unseen]
         jobs = [Job(args(*chosen), path) for chosen, path in zip(unseen, paths, strict=True)]
-        run_jobs("collect n-grams", collect_ngrams, jobs, params.run)
+        run_jobs(f"n-grams of {label}", collect_ngrams, jobs, params.run, memo=False)
         ngrams = np.concatenate([numbers(read_table(path)["ngram"]).copy() for path in paths])
         ngrams.sort()
-        write_table(known := Path(scratch, "ngrams.arrow"), pa.table({"ngram": ngrams}))
+        write_table(known := scratch / "ngrams.arrow", pa.table({"ngram": ngrams}))
         del ngrams
         jobs = [Job((*args(shard, table.split[rows] == TRAIN), known)) for shard, rows in training]
-        results = run_jobs("decontaminate", find_ngrams, jobs, params.run)
+        results = run_jobs(f"overlap with {label}", find_ngrams, jobs, params.run)
     for (_, rows), packed in zip(training, results, strict=True):
         found[rows] = _unpack(packed, rows.stop - rows.start)
 

@@ -1,4 +1,7 @@
-"""Leave out all but one copy of each record, from hashes and signatures alone."""
+"""Leave out all but one copy of each record, from hashes and signatures alone.
+
+A sliced record goes only if each of its slices has a copy that comes before it.
+"""
 
 import numpy as np
 
@@ -10,13 +13,18 @@ from tokenmill.base.shards import LEFT_OUT
 
 # Bands of 8 bytes bring together 95% of pairs at this similarity; below it, bands of 4 are used.
 WIDE_BANDS_FROM = 0.8
+PARTS = 8  # of the hashes, sorted one at a time to bound the temporaries
 
 
 def exact_duplicates(table: SideTable, asked: set[str]) -> Array:
     """A mask of the records of the `asked` sources whose text stays in another record."""
     order, may_go = _precedence(table, asked)
-    later = order[_with_first(table.column("hash")[order])[0]]
-    return _whole_records(table, later, may_go)
+    hashes, found = table.column("hash"), np.zeros(len(table.split), bool)
+    part_of = (hashes.astype(np.uint8) % PARTS)[order]
+    for part in range(PARTS):
+        rows = order[part_of == part]
+        found[rows[_with_first(hashes[rows])[0]]] = True
+    return table.over_slices(np.logical_and, found & may_go)
 
 
 def near_duplicates(table: SideTable, asked: set[str], threshold: float) -> Array:
@@ -28,16 +36,18 @@ def near_duplicates(table: SideTable, asked: set[str], threshold: float) -> Arra
     places = (np.cumsum(signed) - 1)[order]  # in the columns of `shards`
 
     band_type = np.dtype("<u8" if threshold >= WIDE_BANDS_FROM else "<u4")
-    found = np.zeros(len(order), bool)
+    found = np.zeros(len(table.split), bool)
     for name in SIGNATURE_COLUMNS:
         for band in (
             table.column(name, shards).view(band_type).reshape(-1, 8 // band_type.itemsize).T
         ):
             later, first = _with_first(band[places])
-            later, first = later[~found[later]], first[~found[later]]
+            undecided = ~found[order[later]]
+            later, first = later[undecided], first[undecided]
             if len(later):
-                found[later] = _similarity(table, shards, places[later], places[first]) >= threshold
-    return _whole_records(table, order[found], may_go)
+                similarity = _similarity(table, shards, places[later], places[first])
+                found[order[later]] = similarity >= threshold
+    return table.over_slices(np.logical_and, found & may_go)
 
 
 def _precedence(table: SideTable, asked: set[str]) -> tuple[Array, Array]:
@@ -71,10 +81,3 @@ def _similarity(table: SideTable, shards: list[Shard], these: Array, those: Arra
         equal_bytes = (column[these] ^ column[those]).view(np.uint8) == 0
         same += np.bitwise_count(equal_bytes.view(np.uint64))
     return same / SIGNATURE_BYTES
-
-
-def _whole_records(table: SideTable, rows: Array, may_go: Array) -> Array:
-    """A sliced record goes only if each of its slices is among the rows."""
-    found = np.zeros(len(table.split), bool)
-    found[rows] = True
-    return table.over_slices(np.logical_and, found & may_go)

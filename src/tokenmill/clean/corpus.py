@@ -22,7 +22,9 @@ def clean_shards(shards: list[Shard], params: Params) -> list[Cleaned]:
         path, following = shards[n].under(INGESTED), None
         if clean.unit != "document" and read_table(path)["ends"][-1:].to_pylist() == [False]:
             following = shards[n + 1].under(INGESTED)
-        task = Task(source.kind, clean, not source.benchmark, slice_reasons)
+        # Scores on a published test set compare only if it is whole.
+        filtered = shards[n].split == "train" and not source.benchmark
+        task = Task(source.kind, clean, filtered, slice_reasons)
         hooks = HOOKS if clean.filters else None
         return Job((path, following, hooks, task), shards[n].under(CLEANED))
 
@@ -34,7 +36,7 @@ def clean_shards(shards: list[Shard], params: Params) -> list[Cleaned]:
         if reasons != [piece.reason for piece in result.slices]:
             again[n] = job(n, reasons)
     if again:
-        redone = run_jobs("clean", clean_shard, list(again.values()), params.run)
+        redone = run_jobs("clean slices", clean_shard, list(again.values()), params.run)
         for n, result in zip(again, redone, strict=True):
             results[n] = result
     return results

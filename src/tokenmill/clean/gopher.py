@@ -9,7 +9,7 @@ from tokenmill.base.arrays import Array, offsets_of, run_starts, run_sums
 from tokenmill.base.params import Clean
 from tokenmill.base.words import Words
 
-BULLETS = [ord(bullet) for bullet in "•‣◦▪●-*"]
+BULLETS = [ord(bullet) for bullet in "•‣◦▪●-"]
 Measures = Iterator[tuple[str, Array]]  # a rule's name without min_ or max_, and a value a text
 
 

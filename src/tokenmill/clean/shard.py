@@ -23,7 +23,7 @@ from tokenmill.format import Kind
 class Task(msgspec.Struct, frozen=True):
     kind: Kind
     clean: Clean
-    filtered: bool  # false for a benchmark, all of which must be kept out of training
+    filtered: bool  # whether the filters apply
     slice_reasons: list[str] | None = None  # to overrule the shard's own verdicts on its slices
 
 
@@ -71,10 +71,11 @@ def clean_shard(
         examples += examples_of(records, verdicts.codes == code, reason)
 
     records = with_columns(records, hash=_hash_records(records, task.kind))
-    stored = _without_texts(records, as_ingested & ~edited).select(CLEANED_SCHEMA.names)
-    kept = verdicts.codes == 0
-    stored = stored.cast(CLEANED_SCHEMA) if kept.all() else stored.cast(CLEANED_SCHEMA).filter(kept)
-    if clean.dedup == "near" and task.filtered:
+    stored = _without_texts(records, as_ingested & ~edited)
+    stored = stored.select(CLEANED_SCHEMA.names).cast(CLEANED_SCHEMA)
+    if not (kept := verdicts.codes == 0).all():
+        stored = stored.filter(kept)
+    if clean.dedup == "near":
         stored = with_columns(stored, **signatures(records.filter(kept)))
     write_table(folder / "records", stored)
     tally.kept = len(stored)
@@ -85,8 +86,8 @@ def clean_shard(
 def _edit(records: pa.Table, clean: Clean) -> tuple[pa.Table, Array]:
     """The edited records, and a mask of those that changed."""
     before, offsets = unlist(records["texts"])
-    edges = (np.repeat(numbers(records[edge]), np.diff(offsets)) for edge in ("starts", "ends"))
-    parts = edit(before, next(edges), next(edges), clean)
+    starts, ends = (np.repeat(numbers(records[at]), np.diff(offsets)) for at in ("starts", "ends"))
+    parts = edit(before, starts, ends, clean)
     if parts is before:
         return records, np.zeros(len(records), bool)
     if (is_json := np.isin(numbers(unlist(records["roles"])[0]), JSON_ROLES)).any():
