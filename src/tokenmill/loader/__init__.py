@@ -2,11 +2,11 @@
 
 The way from the files to a batch:
 
-    export → split → rows → cache | stream ┐
-                                           ├→ views → dataset → loader → lightning
-    shuffle → order → plan → state         ┘
+    what a window holds:  export → split → rows → cache or stream → gather (by views) → dataset
+    which window is next: shuffle → order → plan → state → schedule
 
-Only the last three import torch, and only when a dataset or a loader is asked for.
+`loader` joins the two, and `corpus` is the way in. torch is imported only when a dataset or a
+loader is asked for.
 """
 
 from tokenmill.format import IGNORE

@@ -99,7 +99,8 @@ class Corpus:
         import torch
 
         from tokenmill.loader.dataset import StepDataset
-        from tokenmill.loader.loader import Loader, Schedule, choose_rank, unchanged
+        from tokenmill.loader.loader import Loader, unchanged
+        from tokenmill.loader.schedule import Schedule, choose_rank
 
         asked = {f.name: options.pop(f.name) for f in fields(View) if f.name in options}
         if {"sampler", "batch_sampler"} & options.keys() or options.get("in_order") is False:

@@ -7,6 +7,7 @@ from typing import Any
 
 import fsspec
 import msgspec
+import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
@@ -26,6 +27,7 @@ class Export:
         if "://" not in self.url:
             self.url = self._connect()[1]  # absolute, as the process may change its folder
         self.manifest = self._read_manifest()
+        self._stamp: str | None = None  # of the manifest's file, when it last held this build
         self._check_sizes()
 
     def _connect(self) -> tuple[fsspec.AbstractFileSystem, str]:
@@ -115,4 +117,23 @@ class Export:
         with self._reading(file.path, file.size) as opened:
             parquet = pq.ParquetFile(opened, pre_buffer=True, page_checksum_verification=True)
             table = parquet.read_row_group(number, columns, use_threads=False)
+        tokens = np.from_dlpack(table["input_ids"].chunk(0).flatten())
+        if digest(tokens.data) != file.row_groups[number].digest:
+            raise self._refusal(file.path, "does not match its digest")
+        self._check_same_build(file.path)  # which may have the same tokens, and other labels
         return table
+
+    def _check_same_build(self, path: str) -> None:
+        """A build removes the old manifest first and writes its own last."""
+        files, root = self._connect()
+        manifest = f"{root.rstrip('/')}/{MANIFEST}"
+        files.invalidate_cache(manifest)
+        with contextlib.suppress(FileNotFoundError, ExportError):
+            stamp = files.ukey(manifest)
+            if (
+                stamp == self._stamp
+                or self._read_manifest().fingerprint == self.manifest.fingerprint
+            ):
+                self._stamp = stamp
+                return
+        raise self._refusal(path, "may be another build's")

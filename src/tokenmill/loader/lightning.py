@@ -50,9 +50,13 @@ class CorpusDataModule(LightningDataModule):
         return loader
 
     def train_dataloader(self) -> Loader:
-        earlier = self.loaders.get("train")
-        position = self._position or (earlier.state_dict() if earlier is not None else None)
+        # Lightning may ask again in the middle of a run.
+        under_way = self.trainer is not None and self.trainer.global_step > 0
+        position = self.state_dict()["position"] if under_way else self._position
         loader, self._position = self._open("train"), None
+        if self.trainer:
+            limit = self.trainer.limit_train_batches
+            loader.sampler.cut_short = isinstance(limit, int) or limit < 1
         if position:
             loader.load_state_dict(position)
         return loader

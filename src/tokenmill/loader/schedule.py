@@ -1,0 +1,118 @@
+"""The loader's sampler: which rank this is, and how far the run has come."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import torch
+from torch.utils.data import DistributedSampler
+
+from tokenmill.loader.errors import OptionError, whole_number
+from tokenmill.loader.plan import Place, Plan, Step, share_of
+from tokenmill.loader.split import Array
+from tokenmill.loader.state import Cursor
+
+
+def choose_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
+    running = torch.distributed.is_available() and torch.distributed.is_initialized()
+    if world_size is None:
+        world_size = torch.distributed.get_world_size() if running else 1
+    world_size = whole_number("world_size", world_size, 1)
+    if rank is None and world_size > 1:
+        if not running or world_size != torch.distributed.get_world_size():
+            raise OptionError(f"world_size is {world_size}; give this process's rank too")
+        rank = torch.distributed.get_rank()
+    rank = whole_number("rank", rank or 0, 0)
+    if rank >= world_size:
+        raise OptionError(f"rank is {rank}; it must be below world_size, {world_size}")
+    return rank, world_size
+
+
+class Schedule(DistributedSampler):
+    """Yields this rank's windows for each step.
+
+    It is a DistributedSampler so that Lightning does not wrap it in another, and it holds all that
+    changes because Lightning makes a copy of the loader to predict.
+    """
+
+    def __init__(self, plan: Plan, rank: int, world_size: int) -> None:
+        self.plan, self.rank, self.num_replicas = plan, rank, world_size
+        self.idle: dict[str, Cursor] = {}
+        self.steps: Iterator[Step] = iter(())  # what workers are given, ahead of the hand-over
+        self.epoch_steps = None if plan.infinite else plan.epoch_steps()
+        self.read_ahead = False  # the trainer holds a batch that it has not trained on
+        self.cut_short = False  # the trainer ends each epoch early
+        self.move_to(Place())
+
+    def __getstate__(self) -> dict[str, Any]:
+        return self.__dict__ | {"steps": iter(())}
+
+    def move_to(self, place: Place, resumed: bool = False) -> None:
+        self.start, self.resumed = place, resumed
+        self.handed = 0  # steps since then
+        self.previous = self.latest = Step(np.empty(0, np.int64), place)
+        self.spent = False  # the epoch asked for is over, so the next iteration is empty
+
+    def hand_over(self, step: Step) -> None:
+        self.previous, self.latest = self.latest, step
+        self.handed += 1
+
+    @property
+    def current(self) -> Step:
+        """The step that is being trained on."""
+        return self.previous if self.read_ahead else self.latest
+
+    def _epoch_start(self, epoch: int) -> Place:
+        return Place(self.plan.order.epoch_start(epoch))
+
+    def begin(self) -> Iterator[Step]:
+        """The steps of a new iteration."""
+        place, spent = self.current.after, self.spent
+        if self.handed and not self.plan.infinite:  # even if that epoch was broken off
+            place = self._epoch_start(self.plan.epoch_at(self.start) + 1)
+        self.move_to(place, self.resumed)
+        return iter(()) if spent else self.plan.steps(place)
+
+    def _was_saved_in(self, epoch: int) -> bool:
+        """Whether a state from this epoch, or from its very end, is loaded and still unused."""
+        inside = epoch == self.plan.epoch_at(self.start)
+        at_end = self.start == self._epoch_start(epoch + 1)
+        return self.resumed and not self.handed and (inside or at_end)
+
+    def jump_to(self, epoch: int) -> None:
+        epoch = whole_number("epoch", epoch, 0)
+        if self._was_saved_in(epoch):
+            self.spent = epoch < self.plan.epoch_at(self.start) and not self.plan.infinite
+            return
+        if self.plan.order.epoch_start(epoch) < 0:
+            self.plan = replace(self.plan, order=self.plan.order.from_scratch())
+        self.move_to(self._epoch_start(epoch))
+
+    def set_epoch(self, epoch: int) -> None:
+        """As trainers call it. An endless or a resumed run knows its own epoch better: Lightning,
+        for one, counts the epoch in which `max_steps` stopped it as done."""
+        if self.epoch_steps is None and self.handed == 1 and self.previous is not self.latest:
+            # Lightning has taken a batch before the epoch began, as it does from any loader that
+            # has no length. A checkpoint must not count that batch.
+            self.read_ahead = True
+        elif not self.plan.infinite and (
+            not self.resumed or self.cut_short or self._was_saved_in(epoch)
+        ):
+            self.jump_to(epoch)
+
+    def mine(self, step: Step) -> Array:
+        if self.num_replicas == 1:
+            return step.windows
+        return share_of(step.windows, self.rank, self.num_replicas)
+
+    def __iter__(self) -> Iterator[Array]:
+        return map(self.mine, self.steps)
+
+    def __len__(self) -> int:
+        if self.epoch_steps is None:
+            raise TypeError(
+                "this loader has no length: it is infinite, or max_tokens gives each epoch its own "
+                "number of steps, which `count_steps()` tells"
+            )
+        return self.epoch_steps

@@ -1,0 +1,372 @@
+"""Law 7: one exact order, whatever the ranks and workers, that a saved state goes on with."""
+
+import json
+from collections import Counter
+from itertools import islice
+
+import numpy as np
+import pytest
+import torch
+from hypothesis import given
+from hypothesis import strategies as st
+
+from tokenmill.loader import IGNORE, Corpus, ResumeError
+from tokenmill.loader.order import deal
+from tokenmill.loader.shuffle import permute, shuffle_in_blocks
+
+pytestmark = pytest.mark.usefixtures("small_blocks")
+
+WEIGHTS = {"big": 1, "mid": 1, "small": 2}
+ONCE_EACH = [
+    {"batch_size": 12},
+    {"batch_size": 12, "shuffle": False},
+    {"batch_size": 12, "streaming": True},
+    {"batch_size": 12, "by_length": True},
+    {"max_tokens": 400},
+    {"max_tokens": 400, "streaming": True},
+]
+WAYS = [
+    *ONCE_EACH,
+    {"batch_size": 12, "weights": WEIGHTS},
+    {"batch_size": 12, "weights": WEIGHTS, "streaming": True, "infinite": True},
+    {"batch_size": 12, "replacement": True},
+    {"batch_size": 20, "drop_last": True},
+    {"batch_size": 20, "drop_last": True, "by_length": True, "infinite": True},
+    {"max_tokens": 400, "weights": WEIGHTS},
+]
+
+
+def ranks(corpus, world_size=1, state=None, split="train", **options):
+    """A loader for each rank. `batch_size` and `max_tokens` are for all of them together."""
+    options |= {k: options[k] // world_size for k in ("batch_size", "max_tokens") if k in options}
+    loaders = [
+        corpus.loader(split, index=True, rank=rank, world_size=world_size, **options)
+        for rank in range(world_size)
+    ]
+    for loader in loaders if state else []:
+        loader.load_state_dict(json.loads(json.dumps(state)))
+    return loaders
+
+
+def epoch(loaders):
+    """Each step's windows, without filler."""
+    for batches in zip(*loaders, strict=True):
+        yield [n for batch in batches for n in batch["index"].tolist() if n >= 0]
+
+
+def steps(loaders, count):
+    def forever():
+        while True:
+            yield from epoch(loaders)
+
+    return list(islice(forever(), count))
+
+
+def flat(batches):
+    return [window for batch in batches for window in batch]
+
+
+def names_of(corpus, windows):
+    sizes = {name: len(corpus.dataset("train", source=name)) for name in corpus.sources}
+    owner = [(name, n) for name, size in sizes.items() for n in range(size)]
+    return [owner[window] for window in windows]
+
+
+@given(size=st.integers(1, 3000), key=st.integers(0, 2**64 - 1))
+def test_a_shuffle_has_each_item_once(size, key):
+    assert sorted(permute(np.arange(size), size, key)) == list(range(size))
+
+
+def test_a_shuffle_is_even_and_needs_no_array_of_its_size():
+    first = permute(np.zeros(20_000, np.int64), 10, np.arange(20_000, dtype=np.uint64) << 40)
+    assert np.abs(np.bincount(first) - 2000).max() < 200
+    found = permute(np.arange(10_000), 10**12, 7)
+    assert len(set(found)) == 10_000 and abs(found.mean() / 10**12 - 0.5) < 0.02
+    assert abs(np.corrcoef(found[1:], found[:-1])[0, 1]) < 0.05
+
+
+@given(st.lists(st.integers(0, 1000), min_size=1, max_size=9).filter(any), st.integers(0, 10**12))
+def test_dealing_one_more_takes_nothing_back(weights, total):
+    before, after = (deal(n, np.array(weights)) for n in (total, total + 1))
+    assert before.sum() == total and sorted(after - before) == [0] * (len(weights) - 1) + [1]
+    assert np.abs(before - total * np.array(weights) / sum(weights)).max() <= len(weights) / 2
+
+
+def test_the_order_and_the_state_are_pinned(lines):
+    """Checkpoints depend on these values. If they must change, so must `state.VERSION`."""
+    corpus = lines(a=list("abcdefg"), b=["h", "ii", "jjj"])
+    (loader,) = ranks(corpus, batch_size=10, seed=1)
+    assert steps([loader], 2) == [[5, 7, 3, 2, 1, 8, 6, 4, 9, 0], [0, 7, 4, 5, 2, 9, 6, 3, 8, 1]]
+    assert steps(ranks(corpus, batch_size=6, weights={"a": 1, "b": 2}), 1) == [[7, 5, 8, 9, 1, 7]]
+    assert steps(ranks(corpus, batch_size=4, by_length=True), 3) == [
+        [2, 5],
+        [9, 8, 4, 0],
+        [7, 3, 1, 6],
+    ]
+    blocks = shuffle_in_blocks(np.arange(8), 1, np.arange(0, 9, 2), np.full(4, 450), False)
+    assert blocks.tolist() == [7, 5, 4, 6, 2, 3, 0, 1]
+    state = loader.state_dict()
+    del state["tokenizer"], state["sources"]["a"]["fingerprint"], state["sources"]["b"]
+    assert state == {
+        "version": 1,
+        "seed": 1,
+        "epoch": 2,
+        "drawn": 0,
+        "settings": {
+            "split": "train",
+            "causal": True,
+            "shuffle": True,
+            "replacement": False,
+            "streaming": False,
+        },
+        "sources": {"a": {"cursor": 14, "weight": None, "start": 0, "owed": 0, "pooled": 0}},
+        "idle": {},
+        "position": 20,
+        "first_epoch": 0,
+        "taken": [],
+        "view": "causal",
+        "pad": "longest",
+        "by_length": False,
+        "cut": {"rows": 10, "tokens": None, "multiple": 1},
+        "world_size": 1,
+        "infinite": False,
+        "drop_last": False,
+    }
+
+
+@pytest.mark.parametrize("way", ONCE_EACH, ids=str)
+def test_an_epoch_has_each_window_once_and_the_next_a_new_order(mixed, way):
+    loaders = ranks(mixed, **way)
+    planned = loaders[0].count_steps()
+    first, second = list(epoch(loaders)), list(epoch(loaders))
+    assert sorted(flat(first)) == sorted(flat(second)) == list(range(len(loaders[0].dataset)))
+    assert (first == second) == ("shuffle" in way) == (flat(first) == sorted(flat(first)))
+    assert len(first) == planned and ("max_tokens" in way or len(loaders[0]) == planned)
+    assert ("shuffle" in way) or list(epoch(ranks(mixed, seed=1, **way))) not in (first, second)
+
+
+@pytest.mark.parametrize("way", WAYS, ids=str)
+def test_ranks_share_one_order_and_resume_anywhere_on_any_world_size(mixed, way):
+    unbroken = steps(ranks(mixed, **way), 90)
+    loaders, states = ranks(mixed, 4, **way), []
+    while len(states) < 70:
+        states += [] if states else [loaders[0].state_dict()]
+        for step in islice(epoch(loaders), 70):
+            assert step == unbroken[len(states) - 1]
+            states.append(loaders[0].state_dict())
+            assert states[-1] == loaders[3].state_dict()
+            if len(states) == 70:
+                break
+    last_batches = [n for n in range(1, 70) if states[n]["epoch"] > states[n - 1]["epoch"]]
+    for done in {0, 1, 7, 41, *last_batches}:
+        resumed = ranks(mixed, 2, states[done], seed=99, **way)
+        assert steps(resumed, 20) == unbroken[done : done + 20]
+    traced = mixed.locate_step(states[7], 45)
+    assert [(w.source, w.window) for w in flat(traced)] == names_of(mixed, unbroken[52])
+
+
+@pytest.mark.parametrize("way", WAYS[2::3], ids=str)
+def test_a_batch_holds_the_windows_that_it_names(mixed, way):
+    dataset = mixed.dataset("train")
+    for batch in islice(ranks(mixed, **way)[0], 30):
+        for index, labels in zip(batch["index"], batch["labels"], strict=True):
+            assert labels[labels != IGNORE].equal(dataset[index]["labels"])
+
+
+@pytest.mark.filterwarnings("ignore:This DataLoader will create")
+@pytest.mark.parametrize("streaming", [False, True])
+def test_twelve_windows_on_two_ranks_of_three_workers(lines, streaming):
+    corpus, way = lines(text=list("abcdefghijkl")), {"batch_size": 2, "streaming": streaming}
+    found = list(epoch(ranks(corpus, 2, num_workers=3, **way)))
+    assert found == list(epoch(ranks(corpus, **way))) and sorted(flat(found)) == list(range(12))
+
+
+@pytest.mark.filterwarnings("ignore:'pin_memory' argument")
+@pytest.mark.parametrize("start", ["fork", "spawn"])
+def test_resume_with_persistent_workers_that_read_ahead(mixed, start):
+    unbroken = steps(ranks(mixed, batch_size=50), 40)
+    workers = {"num_workers": 1, "persistent_workers": True, "multiprocessing_context": start}
+    (loader,) = ranks(mixed, batch_size=50, prefetch_factor=4, pin_memory=True, **workers)
+    fresh = loader.state_dict()
+    for done in (0, 3, len(loader)):
+        loader.load_state_dict(fresh)
+        assert steps([loader], done) == unbroken[:done]
+        loader.load_state_dict(loader.state_dict())
+        assert steps([loader], 20) == unbroken[done : done + 20]
+
+
+@pytest.mark.parametrize("way", [{"batch_size": 4}, {"max_tokens": 8}])
+def test_nine_windows_on_two_ranks_end_with_filler_that_has_no_target(lines, way):
+    loaders = ranks(lines(text=list("abcdefghi")), 2, shuffle=False, **way)
+    first, second = map(list, loaders)
+    assert len(first) == len(second) == len(loaders[1]) == 3
+    assert first[2]["index"].tolist() == [8] and second[2]["index"].tolist() == [-1]
+    assert (second[2]["labels"] == IGNORE).all() and second[2]["attention_mask"].any()
+    assert loaders[1].step_targets == 1
+
+
+def test_evaluation_on_two_ranks_counts_each_example_once(lines):
+    corpus = lines(text=["9", "1", "1"])
+    total = count = 0
+    loaders = ranks(corpus, 2, batch_size=2, view="shifted", shuffle=False)
+    for batches in zip(*loaders, strict=True):
+        for x, y, _ in batches:
+            total += sum(int(corpus.tokenizer.decode([n])) for n in x[y != IGNORE].tolist())
+        count += loaders[0].step_targets
+    assert total / count == 11 / 3
+
+
+@pytest.mark.parametrize("world_size", [1, 2, 3, 16])
+def test_max_tokens_is_never_passed(mixed, world_size):
+    loaders = ranks(mixed, world_size, max_tokens=150 * world_size, pad=8)
+    batches = [list(loader) for loader in loaders]
+    assert max(batch["input_ids"].numel() for batch in flat(batches)) <= 150
+    assert len(set(map(len, batches))) == 1
+    windows = torch.cat([batch["index"] for batch in flat(batches)])
+    assert sorted(windows[windows >= 0].tolist()) == list(range(len(loaders[0].dataset)))
+
+
+def test_batches_by_length_need_little_padding(mixed, monkeypatch):
+    monkeypatch.undo()
+
+    def padding(**options):
+        masks = [batch["attention_mask"] for batch in mixed.loader("train", 8, **options)]
+        return 1 - sum(map(torch.sum, masks)) / sum(map(torch.numel, masks))
+
+    assert padding(by_length=True) < 0.03 and padding() > 0.3
+    longest_first = [b["input_ids"].shape[1] for b in mixed.loader("valid", 8, by_length=True)]
+    assert longest_first == sorted(longest_first, reverse=True)
+
+
+@pytest.mark.parametrize("way", [{"batch_size": 12, "by_length": True}, {"batch_size": 12}])
+def test_a_run_may_change_its_batch_size_twice_and_lose_nothing(mixed, way):
+    seen, state = [], None
+    for size, count in ((12, 2), (5, 3), (7, None)):
+        loaders = ranks(mixed, state=state, **way | {"batch_size": size})
+        taken = list(islice(epoch(loaders), count))
+        assert max(map(len, taken)) == size
+        seen, state = seen + flat(taken), loaders[0].state_dict()
+    assert sorted(seen) == list(range(len(loaders[0].dataset)))
+
+
+def test_set_epoch_and_a_broken_off_epoch(mixed):
+    loaders = ranks(mixed, batch_size=100, weights=WEIGHTS)
+    epochs = [list(epoch(loaders)) for _ in range(4)]
+    (loader,) = loaders = ranks(mixed, batch_size=100, weights=WEIGHTS)
+    loader.set_epoch(2)
+    assert steps(loaders, 1) == epochs[2][:1]
+    state = loader.state_dict()
+    assert list(epoch(loaders)) == epochs[3] and loader.epoch == 4
+    loader.sampler.set_epoch(1)
+    assert list(epoch(loaders)) == epochs[1]
+    at_the_end = loader.state_dict()
+
+    loader.load_state_dict(state)
+    loader.set_epoch(2)
+    assert list(epoch(loaders)) == epochs[2][1:]
+    loader.load_state_dict(at_the_end)
+    loader.set_epoch(1)
+    assert [list(epoch(loaders)), list(epoch(loaders))] == [[], epochs[2]]
+
+
+def test_an_infinite_loader_runs_the_epochs_together_in_full_batches(lines):
+    corpus = lines(a=list("abc"), b=list("de"))
+    finite, loaders = ranks(corpus, batch_size=3), ranks(corpus, batch_size=3, infinite=True)
+    found = steps(loaders, 2) + steps(loaders, 3)
+    assert flat(found) == flat(steps(finite, 6)) and set(map(len, found)) == {3}
+    with pytest.raises(TypeError, match="no length"):
+        len(loaders[0])
+
+
+def test_resume_takes_no_longer_after_a_trillion_windows(mixed):
+    (loader,) = ranks(mixed, batch_size=4, weights=WEIGHTS, streaming=True)
+    loader.set_epoch(10**10)
+    ahead = steps([loader], 1) and loader.state_dict()
+    assert len(json.dumps(ahead)) < 1200
+    assert steps(ranks(mixed, 2, ahead, batch_size=4, weights=WEIGHTS, streaming=True), 3)
+
+
+def test_replacement_repeats_some_windows_and_misses_others(mixed):
+    windows = flat(epoch(ranks(mixed, batch_size=50, replacement=True)))
+    assert 0.55 < len(set(windows)) / len(windows) < 0.72  # 1 - 1/e
+
+
+def test_equal_weights_repeat_only_train(project):
+    for name, count in (("nine", 9), ("three", 3)):
+        for split in ("train", "valid"):
+            project.write(f"{name}/{split}.jsonl", [f"{name}{split}{n}" for n in range(count)])
+        files = {"train": "train.jsonl", "valid": "valid.jsonl"}
+        project.set(sources={name: {"path": f"data/raw/{name}", "files": files}})
+    project.build(vocab={"type": "byte"}, window={"mode": "single"}, split={"test": 0})
+    corpus, way = Corpus(project.export), {"batch_size": 4, "weights": {"nine": 1, "three": 1}}
+    train = Counter(flat(epoch(ranks(corpus, **way))))
+    assert [train[n] for n in (9, 10, 11)] == [2, 2, 2] and len(train) == 9
+    assert flat(epoch(ranks(corpus, split="valid", **way))) == list(range(12))
+
+
+def test_extreme_weights_are_met_and_repeats_are_reported(lines):
+    corpus = lines(rare=list("abcde"), often=list("fg"))
+    (loader,) = ranks(
+        corpus, batch_size=500, weights={"rare": 0.001, "often": 0.999}, infinite=True
+    )
+    rare = [window for window in flat(steps([loader], 8)) if window >= 2]
+    assert len(rare) == len(set(rare)) == 4
+    assert loader.mixture() == {
+        "rare": {"windows": 4, "share": 0.001, "token_share": 0.001, "epochs": 0.8},
+        "often": {"windows": 3996, "share": 0.999, "token_share": 0.999, "epochs": 1998},
+    }
+
+
+def test_weights_as_shares_of_tokens(lines):
+    corpus = lines(long=["abcdefg"] * 20, short=["a"] * 30)
+    loader = corpus.loader("train", 50, weights={"long": 1, "short": 1}, weigh_by="tokens")
+    (batch,) = loader
+    assert Counter(batch["attention_mask"].sum(1).tolist()) == {8: 10, 2: 40}
+    assert loader.mixture()["long"]["token_share"] == 0.5
+
+
+@pytest.mark.parametrize("way", [{}, {"streaming": True}, {"by_length": True}], ids=str)
+def test_weights_may_change_and_nothing_repeats(mixed, way):
+    seen, state = [], None
+    for weights in ({"big": 1, "mid": 1}, {"big": 9, "mid": 0}, {"big": 3, "mid": 1}):
+        loaders = ranks(mixed, state=state, batch_size=4, weights=weights, **way)
+        seen += flat(steps(loaders, 10))
+        state = loaders[0].state_dict()
+    assert len(seen) == len(set(seen)) == 120
+    counts = Counter(name for name, _ in names_of(mixed, seen))
+    assert counts == {name: got["windows"] for name, got in loaders[0].mixture().items()}
+    assert "by_length" in way or counts == {"big": 20 + 40 + 30, "mid": 20 + 10}
+
+
+def test_a_source_may_be_added_or_left_out_for_a_while(lines):
+    def letters(loader, count=None):
+        return "".join(
+            corpus.tokenizer.decode(b["labels"][0].tolist()) for b in islice(loader, count)
+        )
+
+    corpus = lines(old=list("abcdefgh"))
+    loader = corpus.loader("train")
+    seen, state = letters(loader, 3), loader.state_dict()
+
+    corpus = lines(new=list("XYZ"))
+    for source, count in ((None, 2), ("new", 1), (None, None)):
+        loader = corpus.loader("train", source=source)
+        loader.load_state_dict(state)
+        seen, state = seen + letters(loader, count), loader.state_dict()
+    assert sorted(seen) == sorted(letters(loader)) == list("XYZabcdefgh")
+    assert loader.epoch == 2
+
+
+def test_a_state_is_refused_where_it_would_mean_other_windows(lines, text):
+    corpus = lines(text=["abc", "def"])
+    state = corpus.loader("train").state_dict()
+    for loader, saved, reason in [
+        (corpus.loader("train", streaming=True), state, "streaming=False"),
+        (corpus.loader("train", view="shifted"), state, "view='causal'"),
+        (corpus.loader("train"), state | {"version": 2}, "version 2"),
+        (corpus.loader("train"), {"model": 1}, "not what `loader.state_dict"),
+        (text.loader("train"), state, "another tokenizer"),
+        (lines(text=["abc", "dex"]).loader("train"), state, "source 'text' has changed"),
+    ]:
+        with pytest.raises(ResumeError, match=reason):
+            loader.load_state_dict(saved)

@@ -1,0 +1,239 @@
+"""The cache, the stream, and exports that are damaged or change under a run."""
+
+import json
+import logging
+import multiprocessing
+import os
+import pickle
+import shutil
+import signal
+import subprocess
+import sys
+
+import psutil
+import pyarrow.parquet as pq
+import pytest
+from project import NO_HOLDOUT
+
+from tokenmill.loader import IGNORE, Corpus, ExportError, LoaderError, rows
+
+
+def contents(loader):
+    return [batch["labels"].tolist() for batch in loader]
+
+
+def opened(path, **options):
+    return contents(Corpus(path, **options).loader("train", 16))
+
+
+@pytest.fixture
+def copy(mixed, tmp_path):
+    return shutil.copytree(mixed.export.url, tmp_path / "copy")
+
+
+def test_every_stored_token_but_the_first_is_a_target_once(text):
+    stored = [i for row in text.to_pandas("train")["input_ids"] for i in row[1:]]
+    assert len(stored) == text.manifest.sources["text"].splits["train"].targets
+    for streaming in (False, True):
+        loader = text.loader("train", 7, "shifted", shuffle=False, streaming=streaming)
+        assert [i for _, y in loader for i in y[y != IGNORE].tolist()] == stored
+
+
+def test_a_window_is_found_in_its_file(mixed):
+    window = mixed.locate("train", 50, source="mid")
+    table = pq.ParquetFile(f"{mixed.export.url}/{window.file.path}").read_row_group(
+        window.row_group
+    )
+    ids = table["input_ids"][window.row].as_py()[window.start : window.stop]
+    assert ids == mixed.dataset("train", source="mid")[50]["input_ids"].tolist()
+
+
+def test_opening_and_tracing_import_no_heavy_library(mixed):
+    code = (
+        "import sys; from tokenmill.loader import Corpus; c = Corpus(sys.argv[1])\n"
+        "c.locate('train', 3); assert 'torch' not in sys.modules\n"
+        "list(c.loader('train', 8)); print(*sys.modules)"
+    )
+    modules = subprocess.check_output([sys.executable, "-c", code, mixed.export.url], text=True)
+    ours = {name.split(".")[1] for name in modules.split() if name.startswith("tokenmill.")}
+    assert ours == {"format", "loader"} and not {"pandas", "dvc"} & set(modules.split())
+
+
+def test_processes_that_build_the_cache_at_once_agree(mixed, tmp_path):
+    with multiprocessing.get_context("fork").Pool(4) as pool:
+        calls = [
+            pool.apply_async(opened, [mixed.export.url], {"cache_dir": tmp_path}) for _ in "abcd"
+        ]
+        assert [call.get(60) for call in calls] == [opened(mixed.export.url)] * 4
+
+
+def test_a_cache_whose_builder_was_killed_or_that_was_cut_short_is_rebuilt(mixed, tmp_path):
+    def die_halfway():
+        decode, calls = rows.decode_rows, iter(range(5))
+
+        def dying(*arguments):
+            if next(calls, None) is None:
+                os.kill(os.getpid(), signal.SIGKILL)
+            return decode(*arguments)
+
+        rows.decode_rows = dying
+        opened(mixed.export.url, cache_dir=tmp_path)
+
+    process = multiprocessing.get_context("fork").Process(target=die_halfway)
+    process.start()
+    process.join()
+    (tokens,) = tmp_path.rglob("tokens")
+    assert process.exitcode == -signal.SIGKILL and tokens.stat().st_size
+    assert opened(mixed.export.url, cache_dir=tmp_path) == opened(mixed.export.url)
+    os.truncate(tokens, 100)
+    assert opened(mixed.export.url, cache_dir=tmp_path) == opened(mixed.export.url)
+
+
+def test_a_sweep_does_not_grow_the_cache_or_harm_a_run_whose_cache_goes(lines, tmp_path):
+    (tmp_path / "mine.txt").write_text("not the cache's")
+    loaders = []
+    for length in (4, 5, 6):
+        path = lines(context_length=length, text=["abc"]).export.url
+        corpus = Corpus(path, cache_dir=tmp_path, cache_limit_bytes=1)
+        loaders.append(corpus.loader("train", pad="context"))
+        assert len(list(tmp_path.rglob("tokens"))) == 1
+    assert [len(contents(loader)[0][0]) for loader in loaders] == [4, 5, 6]
+    assert (tmp_path / "mine.txt").exists()
+
+
+def test_streaming_needs_no_cache_and_says_so_where_none_can_be_written(mixed, tmp_path):
+    (tmp_path / "file").touch()
+    corpus = Corpus(mixed.export.url, cache_dir=tmp_path / "file")
+    assert contents(corpus.loader("valid", 9, streaming=True)) == contents(mixed.loader("valid", 9))
+    with pytest.raises(LoaderError, match="another cache_dir"):
+        corpus.loader("valid")
+
+
+def test_a_stream_reads_each_row_group_once_and_holds_few(mixed, small_blocks, monkeypatch):
+    monkeypatch.setattr("tokenmill.loader.loader.AHEAD_WINDOWS", 4)
+    loader = mixed.loader("train", 4, source="big", streaming=True)
+    store, reads = loader.dataset.gather.store, []
+    read = store._read
+    monkeypatch.setattr(store, "_read", lambda number: reads.append(number) or read(number))
+    held = [len(store._groups) for _ in loader]
+    assert held[0] <= 4 and max(held) <= 9 and len(reads) == len(set(reads)) > 18
+
+
+def test_a_rebuild_never_reaches_a_running_loader(lines):
+    corpus = lines(text=["aa", "bb"])
+    cached, stream = corpus.loader("train"), corpus.loader("train", streaming=True)
+    before = contents(corpus.loader("train"))
+    lines(text=["aa", "bc"])
+    assert contents(cached) == before
+    with pytest.raises(ExportError, match="rebuilt or removed while in use"):
+        contents(stream)
+    with pytest.raises(ExportError, match="rebuilt or removed while in use"):
+        corpus.loader("train", keep_apart=True)
+
+
+def test_a_stream_notices_a_rebuild_that_changes_labels_only(project):
+    def build(*labels):
+        rows = [{"text": "ab"[n], "label": label} for n, label in enumerate(labels)]
+        project.source("rows.jsonl", rows, keep=["label"])
+        return project.build(vocab={"type": "byte"}, split=NO_HOLDOUT).export
+
+    stream = Corpus(build(0, 1)).loader("train", streaming=True)
+    build(1, 0)
+    with pytest.raises(ExportError, match="rebuilt or removed while in use"):
+        contents(stream)
+
+
+def edit_manifest(folder, **changes):
+    path = folder / "manifest.json"
+    path.write_text(json.dumps(json.loads(path.read_text()) | changes))
+
+
+def first_file(folder):
+    return min(folder.glob("train/*.parquet"))
+
+
+def flip_a_token(folder):
+    data = bytearray(first_file(folder).read_bytes())
+    chunk = pq.read_metadata(first_file(folder)).row_group(0).column(0)
+    data[chunk.data_page_offset + chunk.total_compressed_size - 40] ^= 1
+    first_file(folder).write_bytes(data)
+
+
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize(
+    ("harm", "cause"),
+    [
+        (lambda folder: (folder / "manifest.json").unlink(), "no manifest.json"),
+        (lambda folder: os.truncate(folder / "manifest.json", 99), "cannot be read"),
+        (lambda folder: edit_manifest(folder, format_version=2, files=0), "format version 2"),
+        (lambda folder: edit_manifest(folder, context_length=9), "its own fingerprint"),
+        (lambda folder: first_file(folder).unlink(), "parquet is missing"),
+        (lambda folder: os.truncate(first_file(folder), 99), "has 99 bytes"),
+        (lambda folder: (folder / "tokenizer/tokenizer.json").write_text("{}"), "its digest"),
+        (flip_a_token, "damaged"),
+    ],
+)
+def test_a_harmed_export_is_refused_with_the_cause(copy, tmp_path, harm, cause, streaming):
+    harm(copy)
+    with pytest.raises(ExportError, match=cause):
+        contents(Corpus(copy, cache_dir=tmp_path).loader("train", 16, streaming=streaming))
+
+
+def test_an_export_may_lie_anywhere(copy, mixed, monkeypatch):
+    monkeypatch.chdir(copy.rename(copy.with_name("my [export] é*")).parent)
+    loader = Corpus("my [export] é*").loader("valid", 9, streaming=True)
+    monkeypatch.chdir(copy.parent.parent)
+    assert contents(loader) == contents(mixed.loader("valid", 9))
+
+
+def test_streaming_from_an_s3_server(text, monkeypatch, tmp_path):
+    import fsspec
+    from moto.server import ThreadedMotoServer
+
+    monkeypatch.setenv("AWS_EC2_METADATA_DISABLED", "true")
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    for name in ("AWS_CONFIG_FILE", "AWS_SHARED_CREDENTIALS_FILE"):
+        monkeypatch.setenv(name, str(tmp_path / "none"))
+    logging.getLogger("werkzeug").setLevel(logging.ERROR)
+    server = ThreadedMotoServer("127.0.0.1", 0, verbose=False)
+    server.start()
+    try:
+        endpoint = f"http://127.0.0.1:{server.get_host_and_port()[1]}"
+        options = {"key": "dummy", "secret": "dummy", "endpoint_url": endpoint}
+        bucket = fsspec.filesystem("s3", **options)
+        bucket.mkdir("corpora")
+        bucket.put(text.export.url, "corpora/export", recursive=True)
+
+        corpus = Corpus(
+            "s3://corpora/export", storage_options=options, cache_dir=tmp_path / "cache"
+        )
+        expected = contents(text.loader("train", 32))
+        assert contents(corpus.loader("train", 32, streaming=True)) == expected
+        assert contents(corpus.loader("train", 32, streaming=True, num_workers=1)) == expected
+        assert not (tmp_path / "cache").exists()
+        assert contents(corpus.loader("train", 32)) == expected
+    finally:
+        server.stop()
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads private memory as Linux reports it")
+def test_a_million_short_rows_take_no_private_memory(project):
+    project.source("rows.txt", "".join(f"{n}\n" for n in range(1_000_000)))
+    project.build(
+        clean={"unit": "line"},
+        vocab={"type": "byte"},
+        window={"mode": "single", "context_length": 8},
+        split=NO_HOLDOUT,
+    )
+    loader = Corpus(project.export).loader("train", 8192, num_workers=2, persistent_workers=True)
+    assert len(pickle.dumps(loader.dataset)) < 20_000
+
+    def private_bytes(process):  # anonymous pages, which forked copies of Python objects would be
+        return sum(area.anonymous for area in process.memory_maps())
+
+    used = []
+    for _ in range(3):
+        assert sum(len(batch["input_ids"]) for batch in loader) == 1_000_000
+        workers = [psutil.Process(worker.pid) for worker in loader._iterator._workers]
+        used.append([private_bytes(process) for process in [psutil.Process(), *workers]])
+    assert all(last - first < 8e6 for first, last in zip(used[0], used[2], strict=True))

@@ -1,0 +1,111 @@
+"""Batches through real transformers models, small and with random weights."""
+
+import pytest
+import torch
+import transformers
+from project import NO_HOLDOUT
+from torch.utils.data import DataLoader
+
+from tokenmill.loader import Corpus
+
+BYTES = {"type": "byte"}
+
+
+def gpt2(corpus):
+    torch.manual_seed(0)
+    sizes = {"vocab_size": corpus.vocab_size, "n_embd": 16, "n_layer": 1, "n_head": 2}
+    config = transformers.GPT2Config(**sizes, bos_token_id=None, eos_token_id=None)
+    return transformers.GPT2LMHeadModel(config).eval()
+
+
+def llama(corpus):
+    sizes = {"hidden_size": 16, "intermediate_size": 16, "num_attention_heads": 2}
+    config = transformers.LlamaConfig(vocab_size=corpus.vocab_size, num_hidden_layers=1, **sizes)
+    return transformers.LlamaForCausalLM(config).eval()
+
+
+def t5(corpus):
+    sizes = {"d_model": 16, "d_kv": 8, "d_ff": 16, "num_layers": 1, "num_heads": 2}
+    config = transformers.T5Config(vocab_size=corpus.vocab_size, **sizes, decoder_start_token_id=0)
+    return transformers.T5ForConditionalGeneration(config).eval()
+
+
+def mean_loss(model, loader):
+    parts = [(model(**batch).loss * loader.step_targets, loader.step_targets) for batch in loader]
+    return (sum(loss for loss, _ in parts) / sum(count for _, count in parts)).item()
+
+
+@pytest.mark.parametrize("model", [gpt2, llama])
+@pytest.mark.parametrize(("mode", "options"), [("pack", {}), ("concat", {"keep_apart": True})])
+def test_a_packed_document_does_not_see_its_neighbour(project, model, mode, options):
+    project.source("a.jsonl", ["123", "45"]).source("b.jsonl", ["999", "45"])
+    window = {"mode": mode, "context_length": 6}
+    project.build(vocab=BYTES, tokenize={"eos": False}, window=window, split=NO_HOLDOUT)
+    corpus = Corpus(project.export)
+    model = model(corpus)
+    (alone,) = model(torch.tensor([corpus.tokenizer.encode("45", add_special_tokens=False).ids]))[0]
+    for (batch,) in (
+        corpus.loader("train", 2, **options),
+        DataLoader(corpus.dataset("train", **options), 2),
+    ):
+        logits = model(**{name: value.to("cpu") for name, value in batch.items()}).logits
+        torch.testing.assert_close(logits[:, 3:5], torch.stack([alone, alone]))
+    assert not model(batch["input_ids"]).logits[0, 3:5].allclose(alone, atol=1e-4)
+
+
+@pytest.mark.parametrize(
+    ("model", "options"),
+    [(t5, {}), (gpt2, {"view": "causal"}), (gpt2, {"view": "causal", "pad_side": "left"})],
+)
+def test_a_padded_batchs_loss_is_that_of_its_examples_run_alone(project, model, options):
+    rows = [{"q": "a" * q, "a": "xyz"[:a]} for q, a in ((1, 3), (5, 1), (3, 2))]
+    project.source("rows.jsonl", rows, kind="pair", field=["q", "a"])
+    corpus = Corpus(project.build(vocab=BYTES, split=NO_HOLDOUT).export)
+    model = model(corpus)
+    together, alone = (mean_loss(model, corpus.loader("train", n, **options)) for n in (3, 1))
+    assert together == pytest.approx(alone, rel=1e-5)
+
+
+def test_a_rank_with_only_filler_adds_nothing_to_the_loss_or_the_gradient(lines):
+    corpus = lines(text=["abc"])
+    model, losses = gpt2(corpus), []
+    for rank in (1, 0):
+        loader = corpus.loader("train", 2, rank=rank, world_size=2)
+        (batch,) = loader
+        losses.append(model(**batch, num_items_in_batch=loader.step_targets).loss)
+    losses[0].backward()
+    assert losses[0] == 0 and not any(weight.grad.any() for weight in model.parameters())
+    assert losses[1].item() == pytest.approx(mean_loss(model, corpus.loader("train")))
+
+
+def test_padded_prompts_generate_what_they_do_alone(project):
+    for split in ("train", "predict"):
+        project.write(f"text/{split}.jsonl", ["a long prompt", "hi"])
+    files = {"train": "train.jsonl", "predict": "predict.jsonl"}
+    project.set(sources={"text": {"path": "data/raw/text", "files": files}})
+    corpus = Corpus(project.build(vocab=BYTES, window={"mode": "single"}, split=NO_HOLDOUT).export)
+    model = gpt2(corpus)
+
+    def scores(batch_size):
+        settings = {"max_new_tokens": 2, "output_logits": True, "return_dict_in_generate": True}
+        loader = corpus.loader("predict", batch_size)
+        return torch.cat([model.generate(**batch, **settings).logits[-1] for batch in loader])
+
+    torch.testing.assert_close(scores(2), scores(1))
+
+
+@pytest.mark.parametrize("mode", ["single", "pack"])
+def test_a_dataset_goes_straight_into_the_trainer(project, tmp_path, mode):
+    project.source("text.jsonl", ["abc", "defgh", "i", "jk"] * 2)
+    window = {"mode": mode, "context_length": 8}
+    corpus = Corpus(project.build(vocab=BYTES, window=window, split=NO_HOLDOUT).export)
+    model, dataset = gpt2(corpus), corpus.dataset("train")
+    (batch,) = corpus.loader("train", 8, shuffle=False)
+    settings = {"max_steps": 5, "learning_rate": 0.01, "use_cpu": True, "save_strategy": "no"}
+    arguments = transformers.TrainingArguments(tmp_path, **settings, report_to=[])
+    trainer = transformers.Trainer(model, arguments, train_dataset=dataset, eval_dataset=dataset)
+    logits = torch.from_numpy(trainer.predict(dataset).predictions)
+    torch.testing.assert_close(logits, model(**batch).logits)
+    before = trainer.evaluate()["eval_loss"]
+    trainer.train()
+    assert trainer.evaluate()["eval_loss"] < before - 0.1
