@@ -2,15 +2,14 @@ import gzip
 import hashlib
 import io
 import json
-import tarfile
 import threading
-import zipfile
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import pyarrow.parquet as pq
 import pytest
 
 from stages.download import main
+from tests.ingest.writers import tarred, zipped
 from tokenmill.base.errors import InputError
 from tokenmill.base.params import load_params
 
@@ -64,17 +63,6 @@ def download(project, monkeypatch):
     return run
 
 
-def tarred(*members):
-    with tarfile.open(fileobj=(saved := io.BytesIO()), mode="w:gz") as archive:
-        for name, content in members:
-            member = tarfile.TarInfo(name)
-            if isinstance(content, str):
-                member.type, member.linkname, content = tarfile.SYMTYPE, content, b""
-            member.size = len(content)
-            archive.addfile(member, io.BytesIO(content))
-    return saved.getvalue()
-
-
 def test_a_file_lands_under_its_name_and_its_checksum_is_offered(download, server):
     assert download(url=f"{server.url}/x/my%20book.txt?raw=1") == {"d/my book.txt": TEXT}
     assert f"`sha256: {SHA256}`" in download.said
@@ -117,9 +105,10 @@ def test_a_web_page_is_not_taken_for_the_file_that_it_shows(download, server):
 
 
 def test_archives_are_unpacked(download, server):
-    with zipfile.ZipFile(saved := io.BytesIO(), "w") as archive:
-        archive.writestr("x/a.txt", "a")
-    for name, server.body in (("a.zip", saved.getvalue()), ("a.tgz", tarred(("./x/a.txt", b"a")))):
+    for name, server.body in (
+        ("a.zip", zipped({"x/a.txt": "a"})),
+        ("a.tgz", gzip.compress(tarred({"./x/a.txt": b"a"}))),
+    ):
         assert download(url=f"{server.url}/get", name=name) == {"d/x/a.txt": b"a"}
     assert download(url=f"{server.url}/a.tgz", unpack=False) == {"d/a.tgz": server.body}
 
@@ -127,10 +116,10 @@ def test_archives_are_unpacked(download, server):
 def test_an_archive_cannot_write_outside_its_folder(download, server, project):
     outside = project.root / "out.txt"
     for name in ("../../../out.txt", "x\\..\\..\\..\\..\\out.txt", str(outside)):
-        server.body = tarred((name, b"a"))
+        server.body = gzip.compress(tarred({name: b"a"}))
         with pytest.raises(InputError, match="outside its folder"):
             download(url=f"{server.url}/a.tgz")
-    server.body = tarred(("link", str(project.root)), ("link/out.txt", b"a"))
+    server.body = gzip.compress(tarred({"link": str(project.root), "link/out.txt": b"a"}))
     assert download(url=f"{server.url}/a.tgz") == {"d/link/out.txt": b"a"}
     assert not outside.exists()
 

@@ -80,7 +80,7 @@ def test_tool_calls_are_the_same_from_sharegpt_and_from_messages(ingest):
 
 @pytest.mark.parametrize(
     "messages",
-    [[], None, "hello", [7], [{"role": "user"}], turns(("user", "q")),
+    [[], None, 1.5, "hello", [7], [{"role": "user"}], turns(("user", "q")),
      turns(("user", [{"type": "image"}]), ("assistant", "a")), turns(("function_call", "{"))],
 )  # fmt: skip
 def test_a_broken_chat_is_a_bad_record(ingest, messages):

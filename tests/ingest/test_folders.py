@@ -1,29 +1,11 @@
 import gzip
-import io
 import re
-import tarfile
-import zipfile
 
 import pytest
 from ruamel.yaml import YAML
 
+from tests.ingest.writers import tarred, zipped
 from tokenmill.base.errors import InputError
-
-
-def zipped(files):
-    with zipfile.ZipFile(saved := io.BytesIO(), "w", zipfile.ZIP_DEFLATED) as archive:
-        for name, content in files.items():
-            archive.writestr(name, content)
-    return saved.getvalue()
-
-
-def tarred(files):
-    with tarfile.open(fileobj=(saved := io.BytesIO()), mode="w") as archive:
-        for name, content in files.items():
-            member = tarfile.TarInfo(name)
-            member.size = len(content)
-            archive.addfile(member, io.BytesIO(content))
-    return saved.getvalue()
 
 
 def test_files_come_in_one_order_and_each_one_not_read_is_listed(ingest):

@@ -1,7 +1,4 @@
-import io
 import sys
-import zipfile
-from html import escape
 
 import docx
 import pytest
@@ -10,52 +7,8 @@ from docx.oxml.ns import nsdecls
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.ingest.writers import epub, html, pdf, word
 from tokenmill.base.errors import InputError
-
-
-def html(paragraphs):
-    body = "".join(f"<p>{escape(paragraph)}</p>" for paragraph in paragraphs)
-    return f"<html><body><article>{body}</article></body></html>"
-
-
-def pdf(pages):
-    objects = [
-        "<</Type/Catalog/Pages 2 0 R>>",
-        f"<</Type/Pages/Count {len(pages)}"
-        f"/Kids[{' '.join(f'{4 + 2 * n} 0 R' for n in range(len(pages)))}]>>",
-        "<</Type/Font/Subtype/Type1/BaseFont/Helvetica/Encoding/WinAnsiEncoding>>",
-    ]
-    for text in pages:
-        drawn = f"BT /F 9 Tf 20 700 Td <{text.encode('cp1252').hex()}> Tj ET"
-        objects += [
-            "<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Resources<</Font<</F 3 0 R>>>>"
-            f"/Contents {len(objects) + 2} 0 R>>",
-            f"<</Length {len(drawn)}>>stream\n{drawn}\nendstream",
-        ]
-    body = "".join(f"{n} 0 obj\n{text}\nendobj\n" for n, text in enumerate(objects, 1))
-    return f"%PDF-1.4\n{body}trailer<</Root 1 0 R>>\n%%EOF"
-
-
-def word(paragraphs, document=None):
-    document = document or docx.Document()
-    for paragraph in paragraphs:
-        document.add_paragraph(paragraph)
-    document.save(saved := io.BytesIO())
-    return saved.getvalue()
-
-
-def epub(chapters):
-    """The chapters lie in the file backwards: only the spine gives their order."""
-    numbers = range(len(chapters))
-    items = "".join(f'<item id="c{n}" href="text/c%20{n}.xhtml"/>' for n in reversed(numbers))
-    spine = "".join(f'<itemref idref="c{n}"/>' for n in numbers)
-    with zipfile.ZipFile(saved := io.BytesIO(), "w") as book:
-        book.writestr("META-INF/container.xml", '<c><rootfile full-path="o/p.opf"/></c>')
-        book.writestr("o/p.opf", f'<package xmlns="urn:x">{items}{spine}</package>')
-        for n in reversed(numbers):
-            book.writestr(f"o/text/c {n}.xhtml", chapters[n])
-    return saved.getvalue()
-
 
 WRITERS = {
     "html": html,
@@ -83,10 +36,13 @@ def test_a_web_page_gives_its_main_text(ingest):
 
 
 def test_a_page_with_few_links_keeps_all_but_its_navigation(ingest):
-    page = (
-        "<nav>Home</nav><h1>Tïtle</h1>Loose <a href=x>words</a><p>Same<p>Same</p><script>x</script>"
-    )
+    page = "<nav>Home</nav><h1>Tïtle</h1>Loose <a href=x>words</a><p>Same</html><p>Same</p><script>x</script>"
     assert ingest({"a.html": page}).texts == ["Tïtle\n\nLoose words\n\nSame\n\nSame"]
+
+
+def test_a_page_that_nests_too_deeply_is_not_cut_short(ingest):
+    with pytest.raises(InputError, match="cannot be read as HTML"):
+        ingest({"a.html": "<div>word " * 5000})
 
 
 def test_a_pdf_with_no_text_is_an_error_and_a_page_with_none_is_listed(ingest):

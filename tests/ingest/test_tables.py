@@ -1,39 +1,13 @@
-import csv
-import io
 import json
 
-import openpyxl
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from tests.ingest.writers import columnar, delimited, workbook
 from tokenmill.base.errors import InputError
-
-
-def delimited(rows, delimiter):
-    text = io.StringIO()
-    csv.writer(text, delimiter=delimiter).writerows([list(rows[0]), *map(dict.values, rows)])
-    return text.getvalue()
-
-
-def workbook(**sheets):
-    book = openpyxl.Workbook()
-    for name, rows in sheets.items():
-        sheet = book.create_sheet(name)
-        for row in rows:
-            sheet.append(row)
-    book.save(saved := io.BytesIO())
-    return saved.getvalue()
-
-
-def columnar(rows, writer):
-    table = pa.Table.from_pylist(rows)
-    with writer(saved := io.BytesIO(), table.schema) as out:
-        out.write_table(table)
-    return saved.getvalue()
-
 
 WRITERS = {
     "jsonl": lambda rows: "\n".join(json.dumps(row, ensure_ascii=False) for row in rows),
@@ -92,6 +66,13 @@ def test_spaces_after_commas_and_around_labels_change_nothing(ingest):
     got = ingest({"a.csv": 'y, text\ré, "a, b"\re\u0301 , "c\nd"\r'}, keep=["y"], group="y")
     assert (got.texts, got["kept"]) == (["a, b", "c\nd"], [['"é"']] * 2)
     assert len(set(got["group"])) == 1
+
+
+def test_a_cell_that_spells_a_column_is_no_header(ingest):
+    with pytest.raises(InputError, match="the columns are 'title', 'type'"):
+        ingest({"a.csv": ",title,type\n0,One,story\n1,Two,text\n2,Three,poll\n"})
+    assert ingest({"a.csv": "text\nword\ntext\n"}).texts == ["word", "text"]
+    assert ingest(columns=["Text"]).texts == ["word", "text"]
 
 
 def test_a_table_with_no_header_needs_columns_and_loses_no_row(ingest):

@@ -118,7 +118,7 @@ def _from_templates(row: Any, fields: dict[str, str], predict: bool) -> list[Par
 def _parsed(value: Any, what: str) -> Any:
     """Tables, and ShareGPT's calls and tools, hold JSON as text."""
     try:
-        return msgspec.json.decode(value) if isinstance(value, str) else value
+        return msgspec.json.decode(value) if type(value) is str else value
     except (msgspec.DecodeError, RecursionError):
         raise _malformed(f"{what} must be JSON, not {value[:60]!r}") from None
 
@@ -134,7 +134,8 @@ def _turns(row: Any, field: str | None) -> list[Any]:
     if not (prompt := _first(row, PROMPT_COLUMNS)):
         raise _no_form(row)
     turns = []
-    for exchange in _parsed(row.get("history") or [], "'history'"):
+    history = _parsed(row.get("history") or [], "'history'")
+    for exchange in history if isinstance(history, list) else [history]:
         if not (isinstance(exchange, list) and len(exchange) == 2):
             raise _malformed("'history' must be a list of [prompt, reply]")
         turns += _as_turns("user", exchange[0]) + _as_turns("assistant", exchange[1])

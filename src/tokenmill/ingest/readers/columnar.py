@@ -23,7 +23,7 @@ def read_parquet(file: File, choose: Chooser) -> Iterator[Rows]:
 
 
 def read_arrow(file: File, choose: Chooser) -> Iterator[Rows]:
-    with opening("Arrow"), file.on_disk() as path, pa.OSFile(str(path)) as stream:
+    with opening("Arrow"), file.on_disk() as path, pa.memory_map(str(path)) as stream:
         if stream.read(6) == b"ARROW1":
             reader = pa.ipc.open_file(stream)
             batches = map(reader.get_batch, range(reader.num_record_batches))
@@ -43,16 +43,13 @@ def _rows(file: File, batches: Iterable[pa.RecordBatch], names: list[str]) -> It
     line = 1
     for batch in batches:
         needed = batch.select(names)
+        needed.validate(full=True)  # or damaged offsets would be followed out of the file
         size = min(max(4 * CHUNK_BYTES * len(needed) // max(needed.nbytes, 1), 1), BATCH_ROWS)
         for start in range(0, len(needed), size):
             part = needed.slice(start, size)
             if len(part) == 1:
                 file.check_size(part.nbytes, line)
-            try:
-                columns = [column.to_pylist(maps_as_pydicts="strict") for column in part.columns]
-            except UnicodeError:
-                advice = f"one of the rows {line} to {line + len(part) - 1} holds no UTF-8 text"
-                raise BadRecordError("wrongly encoded", advice, line) from None
+            columns = [column.to_pylist(maps_as_pydicts="strict") for column in part.columns]
             rows = [dict(zip(names, cells, strict=True)) for cells in zip(*columns, strict=True)]
             yield Rows(range(line, line + len(part)), rows)
             line += len(part)

@@ -56,7 +56,7 @@ def _fit(file: File, head: list[str], delimiter: str, choose: Chooser) -> tuple[
         # One column needs no delimiter, and any that is absent would seem to fit.
         return width > 1 and sum(len(cells) == width for _, cells in rows), 0
     try:
-        return 1, len(filled(rows[find_header(rows, choose)][1]))
+        return 1, len(filled(rows[find_header(file, rows, choose)][1]))
     except BadRecordError:
         return 0, min(len(cells) for _, cells in rows[:2])
 

@@ -34,7 +34,11 @@ def read_html(file: File, choose: Chooser) -> Iterator[Rows]:
     page = "".join(pieces)
     file.check_head(page)
     with opening("HTML"):
-        tree = etree.HTML(page.encode(), etree.HTMLParser(encoding="utf-8", huge_tree=True))
+        parser = etree.HTMLParser(encoding="utf-8", huge_tree=True)
+        # Browsers show what follows these tags, and lxml would drop it.
+        tree = etree.HTML(re.sub(r"(?i)</(html|body)\s*>", "", page).encode(), parser)
+        for fatal in parser.error_log.filter_from_fatals():  # it keeps just the text before one
+            raise ValueError(fatal.message)
         if tree is None:
             blocks = []
         elif len(tree.findall(".//a[@href]")) < SITE_LINKS:

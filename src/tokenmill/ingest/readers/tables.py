@@ -16,15 +16,23 @@ def filled(cells: Sequence[Any]) -> list[str]:
     return [text for cell in cells if (text := str(cell).strip())]
 
 
-def find_header(rows: Sequence[Numbered], choose: Chooser) -> int:
+def _extent(cells: Sequence[Any]) -> int:
+    return max((place for place, cell in enumerate(cells, 1) if str(cell).strip()), default=0)
+
+
+def find_header(file: File, rows: Sequence[Numbered], choose: Chooser) -> int:
     """The first row with the needed columns. A lone cell above a wider such row is a title."""
     fitting, errors = [], []
+    widest = 0
     for place, (line, cells) in enumerate(rows):
         try:
             choose(filled(cells))
-            fitting.append(place)
+            # With no `field`, a row of data may fit too, by a cell such as "text" or "story".
+            if file.source.field or widest < _extent(cells) or (widest == 1 and place < 3):
+                fitting.append(place)
         except BadRecordError as error:
             errors.append((-min(len(filled(cells)), 2), line, error))
+        widest = max(widest, _extent(cells))
     if not fitting:
         _, line, first = min(errors, key=lambda found: found[:2])
         advice = f"{first}. If the table has no header, name its columns in `columns`"
@@ -43,7 +51,7 @@ def named_rows(
         header: Sequence[Any] = []
         start = 0
     else:
-        start = find_header(head, choose) + 1
+        start = find_header(file, head, choose) + 1
         header = head[start - 1][1]
         names = [str(cell).strip() for cell in header]
         for line, cells in head[: start - 1]:
@@ -54,8 +62,11 @@ def named_rows(
             raise BadRecordError("malformed", f"two columns are named {name!r}; rename one")
     places = [(name, names.index(name)) for name in needed]
     most = len(names)
-    least = max(place for place, name in enumerate(names) if name) + 1
-    own_names = [fold(name) for name in names]
+    least = _extent(names)
+    # Joined files repeat their header. In a table of one column, that may just be a word.
+    repeats = [header, [f"\ufeff{header[0]}", *header[1:]]] if header and least > 1 else []
+    if not header and list(map(fold, head[0][1])) == list(map(fold, names)):
+        start = 1  # `columns` names a header that is there
     for line, cells in chain(head[start:], rows):
         if not least <= len(cells) <= most and (len(cells) < least or filled(cells[most:])):
             advice = (
@@ -63,7 +74,7 @@ def named_rows(
                 "the delimiter or a line end, or check `delimiter` and `columns`"
             )
             file.bad(BadRecordError("malformed", advice), line)
-        elif cells == header or (line == head[0][0] and list(map(fold, cells)) == own_names):
+        elif cells in repeats:
             file.pass_over("repeated headers", line, " | ".join(filled(cells)))
         else:
             if len(cells) > least and (beyond := filled(cells[least:])):
