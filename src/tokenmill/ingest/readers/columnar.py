@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator
 
 import pyarrow as pa
 
-from tokenmill.ingest.file import BATCH_ROWS, CHUNK_BYTES, BadRecordError, File, Rows
+from tokenmill.ingest.file import BATCH_ROWS, CHUNK_BYTES, File, Rows
 from tokenmill.ingest.readers import Chooser, opening
 
 
