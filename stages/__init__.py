@@ -3,8 +3,19 @@
 import os
 import sys
 from pathlib import Path
+from typing import Any
 
 # A queued experiment runs in a copy of the project, and must use that copy's code.
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "src"))
 # No stage multiplies matrices, and starting the threads for it slows NumPy's import.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+
+
+def _on_error(kind: type[BaseException], *details: Any) -> None:
+    """Ctrl-C gives one line, also while a stage is still importing its libraries."""
+    if issubclass(kind, KeyboardInterrupt):
+        sys.exit("interrupted; `dvc repro` goes on from here")
+    sys.__excepthook__(kind, *details)
+
+
+sys.excepthook = _on_error

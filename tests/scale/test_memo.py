@@ -158,3 +158,23 @@ def test_by_default_the_latest_build_is_kept_whatever_its_size(monkeypatch):
     shout(*large(*"defg"))
     assert 50_000 < stored_bytes() < 60_000
     assert shout(*large(*"defg")) == []
+
+
+def test_a_file_lent_to_dvc_comes_back_from_its_cache(here, monkeypatch):
+    monkeypatch.setenv("DVC_ROOT", str(here))
+    Path(".dvc").mkdir()
+    Path(".dvc/config").write_text("[cache]\ndir = ../moved\n")
+    shout("one", "two", "six")
+    assert Path("out/0-loud").stat().st_nlink == 1
+    cache = Path("moved/files/md5/00")
+    cache.mkdir(parents=True)
+    for name, text in enumerate(["ONE", "TWO", "SIZ"]):
+        (cache / str(name)).write_text(text)
+    assert shout("one", "two", "six") == ["six"]
+    assert (cache / "0").stat().st_nlink == 1
+
+
+def test_long_work_is_not_lent_before_dvc_has_it(here, monkeypatch):
+    monkeypatch.setenv("DVC_ROOT", str(here))
+    monkeypatch.setattr(memo, "SECONDS_TO_RISK", 0)
+    assert [shout("one"), shout("one")] == [["one"], []]

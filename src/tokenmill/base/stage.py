@@ -15,7 +15,7 @@ FULL_DISK = [os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT)]
 
 def run_stage(main: Callable[..., str]) -> None:
     """Call `main` with the params and the command line's words, and print what it returns."""
-    if "DVC_ROOT" in os.environ:
+    if under_dvc():
         die_with(os.getppid())
     try:
         print(main(load_params(), *sys.argv[1:]))
@@ -31,6 +31,10 @@ def run_stage(main: Callable[..., str]) -> None:
         if isinstance(error, InputError | OSError):
             sys.exit(f"error: {error}")
         raise
+
+
+def under_dvc() -> bool:
+    return "DVC_ROOT" in os.environ
 
 
 def die_with(parent: int) -> None:

@@ -18,6 +18,7 @@ from tokenmill.base.executor.machine import default_workers
 from tokenmill.base.executor.memo import scratch_folder
 from tokenmill.base.executor.pool import Engine, pool
 from tokenmill.base.params import Run
+from tokenmill.base.stage import under_dvc
 
 __all__ = ["Job", "run_jobs", "scratch_folder"]
 
@@ -66,12 +67,15 @@ def run_jobs(
             for n, (job, files) in enumerate(zip(jobs, inputs, strict=True)):
                 if key := keys.job_key(code, job.args, digests):
                     recipes[n] = _Recipe(key, {file: stamps[file] for file in files})
-            memos.share(digests, scratch)
+            memos.take_back(digests, scratch)
             memos.note_latest(f"{label} {function.__name__}", [r.key for r in recipes if r])
         calls = [(function, *pair, scratch) for pair in zip(jobs, recipes, strict=True)]
         with _engine(run, len(jobs), sizes, scratch) as engine:
             done = list(_with_progress(label, engine(_run_job, calls), len(jobs)))
 
+    if under_dvc():
+        targets = [(r.key, job.target) for job, r in zip(jobs, recipes, strict=True) if r]
+        memos.lend([key for key, to in targets if to and not to.is_relative_to(memos.SCRATCH)])
     memos.prune(None if run.memo_gb is None else run.memo_gb * 1e9)
     if reused := sum(was_reused for _, was_reused in done):
         print(f"{label}: reused {reused:,} of {len(jobs):,} jobs", file=sys.stderr)
@@ -99,10 +103,11 @@ def _run_job(
     result = memos.restore(recipe.key, folder) if recipe else None
     reused = result is not None
     if result is None:
+        start = time.monotonic()
         result = msgspec.msgpack.encode(function(folder, *job.args))
         # A file that was edited meanwhile may not be the one that the key stands for.
         if recipe and all(keys.stamp(file) == stamp for file, stamp in recipe.stamps.items()):
-            memos.store(recipe.key, result, folder)
+            memos.store(recipe.key, result, time.monotonic() - start, folder)
     for file in keys.files_under(folder):
         assert job.target, f"{function.__name__} wrote {file.name}, but its job has no target"
         name, *inner = file.relative_to(folder).parts

@@ -1,7 +1,7 @@
 """What finished jobs returned and wrote. Any part of it may be deleted or damaged at any time.
 
 jobs/KEY       a checksum, then the job's result and the digest of each file that it wrote
-files/DIGEST   such a file, as a hard link where the file system has them
+files/DIGEST   such a file, as a hard link where the file system has them; empty while lent
 latest/NAME    the keys that a step of the pipeline asked for last
 scratch/RUN    the folders of jobs that are under way
 """
@@ -16,26 +16,31 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock
 
+from tokenmill.base.executor.dvc_cache import DvcCache, dvc_cache
 from tokenmill.base.executor.keys import OUTPUTS, file_digest, files_under
 from tokenmill.format import digest
 
 MEMO = Path("data/memo")
 JOBS, FILES, LATEST, SCRATCH = (MEMO / name for name in ("jobs", "files", "latest", "scratch"))
 SPARE_BYTES = 5 * 10**9  # by default, for what earlier builds made
+SECONDS_TO_RISK = 60
 CHECKSUM_CHARS = len(digest(b""))
 
 
 class Entry(msgspec.Struct, frozen=True):
     result: bytes
-    files: dict[str, str]  # the digest of each, by its name in the job's folder
+    seconds: float  # what the job took
+    files: dict[str, tuple[int, str]]  # the size and digest of each, by its name
 
 
-def store(key: str, result: bytes, folder: Path) -> None:
+def store(key: str, result: bytes, seconds: float, folder: Path) -> None:
     with suppress(OSError):  # the job has done its work, with or without an entry
-        files = {str(file.relative_to(folder)): file_digest(file) for file in files_under(folder)}
-        for name, content in files.items():
-            _put(folder / name, FILES / content, folder.parent)
-        body = msgspec.msgpack.encode(Entry(result, files))
+        files = {}
+        for file in files_under(folder):
+            content = file_digest(file)
+            files[str(file.relative_to(folder))] = file.stat().st_size, content
+            _put(file, FILES / content, folder.parent)
+        body = msgspec.msgpack.encode(Entry(result, seconds, files))
         JOBS.mkdir(exist_ok=True)
         (JOBS / key).write_bytes(_checksum(key, body) + body)
 
@@ -45,9 +50,7 @@ def restore(key: str, folder: Path) -> bytes | None:
     if not (entry := _read(key)):
         return None
     with suppress(OSError):
-        for name, content in entry.files.items():
-            _put(FILES / content, folder / name, folder.parent)
-        if all(file_digest(folder / name) == content for name, content in entry.files.items()):
+        if all(_fetch(*file, folder / name, folder.parent) for name, file in entry.files.items()):
             (JOBS / key).touch()
             return entry.result
     shutil.rmtree(folder)
@@ -55,16 +58,32 @@ def restore(key: str, folder: Path) -> bytes | None:
     return None
 
 
-def share(digests: dict[Path, str], scratch: Path) -> None:
-    """Swap the memo's copies of these files for links to them.
+def lend(keys: list[str]) -> None:
+    """Let go of these jobs' files, as DVC would copy each output that has a second link twice.
 
-    DVC replaces a linked output with a copy of its own. Linking to that frees ours, and when a
-    rebuild puts the very same file back, DVC knows it and does not hash it again.
+    DVC is about to store them, and `restore` looks there too. A kill before it has done so loses
+    them, so long work stays until DVC has it.
+    """
+    entries = [entry for key in keys if (entry := _read(key))]
+    files = {file for entry in entries for file in entry.files.values()}
+    if sum(entry.seconds for entry in entries) > SECONDS_TO_RISK:
+        stored = DvcCache().by_size
+        files = {file for file in files if file[0] in stored}
+    for _, content in files:
+        with suppress(OSError):
+            (FILES / content).unlink()
+            (FILES / content).touch(exist_ok=False)  # for `take_back` to find
+
+
+def take_back(digests: dict[Path, str], scratch: Path) -> None:
+    """Link to those of a stage's inputs that the memo has lent, or holds a second copy of.
+
+    A rebuild then puts the very same file back, which DVC knows and neither hashes nor copies.
     """
     for file, content in digests.items():
         with suppress(OSError):
             if not set(OUTPUTS).isdisjoint(file.parents) and not file.samefile(FILES / content):
-                (scratch / content).hardlink_to(file)
+                (scratch / content).hardlink_to(file.resolve())
                 (scratch / content).replace(FILES / content)
 
 
@@ -90,7 +109,7 @@ def prune(limit_bytes: float | None) -> None:
     kept: set[str] = set()
     for key in [*sorted(latest & jobs.keys()), *earlier]:
         entry = _read(key)
-        files = set(entry.files.values()) - kept if entry else set()
+        files = {content for _, content in entry.files.values()} - kept if entry else set()
         cost = jobs[key].st_size + sum(sizes.get(content, 0) for content in files)
         if limit_bytes is None and key in latest:
             cost = 0
@@ -119,6 +138,17 @@ def scratch_folder() -> Iterator[Path]:
     finally:
         lock.release()
         shutil.rmtree(folder, ignore_errors=True)
+
+
+def _fetch(size: int, content: str, target: Path, scratch: Path) -> bool:
+    with suppress(FileNotFoundError):
+        _put(FILES / content, target, scratch)
+        if file_digest(target) == content:
+            return True
+        target.unlink()
+    if stored := dvc_cache(scratch).find(size, content):
+        shutil.copyfile(stored, target)  # with a link, an edit to the output would reach the cache
+    return stored is not None
 
 
 def _read(key: str) -> Entry | None:
