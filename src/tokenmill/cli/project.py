@@ -12,7 +12,8 @@ from ruamel.yaml import YAML
 import tokenmill
 from tokenmill.base import layout
 from tokenmill.base.errors import InputError
-from tokenmill.base.params import load_params
+from tokenmill.base.executor.memo import MEMO
+from tokenmill.base.params import Export, load_params
 from tokenmill.cli.fit import fit_params
 from tokenmill.cli.reference import SCHEMA, schema_text
 from tokenmill.format import digest
@@ -25,6 +26,10 @@ TEMPLATE = _BESIDE if _BESIDE.is_dir() else PACKAGE.parent.parent
 STAMP = ".tokenmill.json"
 PARAMS = "params.yaml"
 HOOKS = layout.HOOKS.as_posix()
+OUTPUTS = [
+    layout.INGESTED, layout.CLEANED, layout.ASSIGNED, layout.VOCAB, layout.TOKENIZED,
+    layout.WINDOWED, layout.SPLIT, layout.METRICS, MEMO, Path(Export().path),
+]  # fmt: skip
 RULES = {
     ".gitignore": [
         "__pycache__/", "/.venv/", "/dvc_plots/", "/report.html",
@@ -59,7 +64,7 @@ def create(folder: Path, sources: list[list[Path]]) -> list[str]:
     for origin, copy in copies.items():
         (folder / copy).parent.mkdir(parents=True, exist_ok=True)
         shutil.copyfile(origin, folder / copy)
-    _add_rules(folder)
+    said += _add_rules(folder)
     _stamp(folder, code)
     said += _set_up_git(folder, [*missing, *RULES, STAMP])
     go = "" if folder.resolve() == Path.cwd() else f"cd {shlex.quote(str(folder))} && "
@@ -95,7 +100,7 @@ def upgrade(folder: Path) -> list[str]:
             said.append(f"kept your edited {name}; merge {name}.new into it, then delete that")
         else:
             said.append(f"kept your edited {name}, which this version does not change")
-    _add_rules(folder)
+    said += _add_rules(folder)
     _stamp(folder, code)
     try:
         _check_params(folder)
@@ -125,18 +130,16 @@ def _write(folder: Path, files: Files) -> None:
 
 def _check_room(folder: Path, code: Files, new_params: bool) -> None:
     advice = f"move it, or make the project in a folder of its own, such as {folder / 'corpus'}"
-    for name in [*code, HOOKS]:
+    for name in [*code, *RULES, layout.TOKENIZERS / "README.md"]:
         path = folder / name
         for parent in path.parents:
             if parent.is_file():
                 raise InputError(f"{parent} is a file, where the project needs a folder; move it")
         if name in code and path.exists() and (path.is_dir() or path.read_bytes() != code[name]):
             raise InputError(f"{path} is in the way; {advice}")
-    for stage in YAML(typ="safe").load(code["dvc.yaml"])["stages"].values():
-        for out in stage.get("do", stage)["outs"]:
-            path = folder / out.replace("${export.path}", "data/export").removesuffix("/${key}")
-            if path.exists():
-                raise InputError(f"`dvc repro` would replace {path}; {advice}")
+    for path in (folder / output for output in OUTPUTS):
+        if path.exists():
+            raise InputError(f"`dvc repro` would replace {path}; {advice}")
     if (folder / PARAMS).exists():
         if new_params:
             raise InputError(f"--source would replace {folder / PARAMS}; {advice}")
@@ -153,13 +156,17 @@ def _check_params(folder: Path) -> None:
         raise InputError(f"{folder / PARAMS}: DVC needs every section; add `{section}: {{}}`")
 
 
-def _add_rules(folder: Path) -> None:
+def _add_rules(folder: Path) -> list[str]:
+    said = []
     for name, rules in RULES.items():
         path = folder / name
         had = path.read_bytes() if path.exists() else b""
         lines = [rule.encode() + b"\n" for rule in rules if rule.encode() not in had.splitlines()]
         gap = b"\n" if lines and had and not had.endswith(b"\n") else b""
         _write(folder, {name: had + gap + b"".join(lines)})
+        if had and lines:
+            said.append(f"added to your {name}: {', '.join(b''.join(lines).decode().splitlines())}")
+    return said
 
 
 def _stamp(folder: Path, code: Files) -> None:

@@ -22,7 +22,7 @@ class Stages:
     def __init__(self, export: str, manifest: Manifest) -> None:
         self.manifest = manifest
         above = [] if "://" in export else Path(export).parents
-        self.root = next((folder for folder in above if (folder / "data/ingested").is_dir()), None)
+        self.root = next((at for at in (*above, Path()) if (at / layout.INGESTED).is_dir()), None)
 
     def index(self, folder: Path, stage: str) -> Index | None:
         """A folder's index, if its accounts up to this stage are the export's."""

@@ -6,7 +6,7 @@ from typing import Any
 
 import fsspec
 
-from tokenmill.format import SPLITS, TOKENIZER, File, RowGroup
+from tokenmill.format import SPLITS, TOKENIZER, File, RowGroup, digest
 from tokenmill.loader import ExportError, rows
 from tokenmill.loader.export import Export
 
@@ -29,9 +29,9 @@ def verify(
     manifest = export.manifest
     tokenizer = {f"{TOKENIZER}/{name}": own for name, own in manifest.tokenizer_files.items()}
     faults = []
-    for name, digest in tokenizer.items():
+    for name, expected in tokenizer.items():
         try:
-            export.read_bytes(name, digest)
+            export.read_bytes(name, expected)
         except ExportError as error:
             faults.append(str(error))
     for file in manifest.files:
@@ -57,9 +57,9 @@ def _check_rows(export: Export, file: File) -> Iterator[str]:
         table = parquet.read_row_group(number, ["input_ids", "windows", "causal_windows"])
         ids = rows.items(table, "input_ids")
         counts = (int(rows.numbers(rows.column(table, n)).sum()) for n in table.column_names[1:])
-        groups.append(RowGroup(len(table), next(counts), next(counts), len(ids)))
+        groups.append(RowGroup(len(table), next(counts), next(counts), len(ids), digest(ids.data)))
         largest = max(largest, int(ids.max(initial=0)))
     if groups != file.row_groups:
-        yield f"{file.path} has other counts of rows, windows or tokens"
+        yield f"{file.path} has other rows, windows or tokens than the manifest says"
     if largest >= export.manifest.vocabulary.size:
         yield f"{file.path} has the id {largest:,}, which is past the vocabulary"
