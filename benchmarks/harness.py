@@ -124,6 +124,8 @@ def peers_python() -> Path:
     if not installed.exists() or installed.read_text() != wanted.read_text():
         subprocess.run([sys.executable, "-m", "venv", folder], check=True)
         subprocess.run([python, "-m", "pip", "install", "-q", "-r", wanted], check=True)
+        # litdata brings it for images. Beside a CPU build of torch it breaks transformers' imports.
+        subprocess.run([python, "-m", "pip", "uninstall", "-q", "-y", "torchvision"], check=True)
         installed.write_text(wanted.read_text())
     return python
 

@@ -22,7 +22,7 @@ from tests.project import NO_HOLDOUT
 
 MB = 100
 LENGTH = 2048
-WINDOW = {"context_length": 4096}  # all examples fit, since the peer cuts none
+WINDOW = {"context_length": 16384}  # all examples fit, since the peer cuts none
 # For a tokenizer with no chat template, both sides get this one.
 TEMPLATE = (
     "{% for message in messages %}"

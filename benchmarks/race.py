@@ -2,6 +2,7 @@
 
 import argparse
 import shutil
+import sys
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass
@@ -114,10 +115,17 @@ def corpus_arguments(description: str | None, cases: Mapping[str, Case]) -> argp
 
 def run_cases(benchmark: str, cases: Mapping[str, Case], options: argparse.Namespace) -> None:
     """Give each chosen case the options and an empty folder, and save its tables."""
+    failed = []
     for case in options.cases:
-        with scratch() as folder:
-            for title, rows in cases[case](options, folder).items():
-                save(benchmark, title, rows)
+        try:
+            with scratch() as folder:
+                for title, rows in cases[case](options, folder).items():
+                    save(benchmark, title, rows)
+        except RuntimeError as error:  # a long run goes on to its other cases
+            print(f"\n{case}: {error}", file=sys.stderr)
+            failed.append(case)
+    if failed:
+        sys.exit(f"these cases failed, and saved nothing: {' '.join(failed)}")
 
 
 def _our_documents(project: Project) -> Iterator[int]:

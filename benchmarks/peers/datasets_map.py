@@ -10,17 +10,22 @@ from pathlib import Path
 
 import pyarrow.compute as pc
 from datasets import load_dataset
-from transformers import AutoTokenizer
+from transformers import PreTrainedTokenizerFast
 
-tokenizer = AutoTokenizer.from_pretrained(sys.argv[2])
+# AutoTokenizer is the same engine, but it parses T5's scores anew, and so breaks a few ties in
+# another way than `tokenizers` does. This class takes tokenizer.json as it is.
+tokenizer = PreTrainedTokenizerFast.from_pretrained(sys.argv[2])
 adds_end_token = bool(tokenizer("")["input_ids"])
+if not adds_end_token and not tokenizer.eos_token:
+    tokenizer.eos_token = "<|endoftext|>"  # GPT-2's files do not name it
 
 
 def encode(texts):
     rows = tokenizer(texts, return_attention_mask=False, return_token_type_ids=False)["input_ids"]
     if not adds_end_token:
+        end = tokenizer.eos_token_id
         for ids in rows:
-            ids.append(tokenizer.eos_token_id)
+            ids.append(end)
     return rows
 
 
