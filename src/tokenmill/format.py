@@ -30,6 +30,7 @@ class Role(IntEnum):
     TARGET = 8
     TOOLS = 9  # JSON of the tools on offer; in text shards only
     CALLS = 10  # JSON of the tool calls of the reply before it; in text shards only
+    DETAILS = 11  # JSON of the name, reasoning and so on of the turn before it; likewise
 
 
 # A row holds `windows` windows. Think of `padding` pad tokens before `input_ids`: in modes concat

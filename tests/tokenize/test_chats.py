@@ -115,12 +115,15 @@ CALL = {"type": "function", "function": {"name": "add", "arguments": {"a": 1}}}
 TOOLS = [{"type": "function", "function": {"name": "add", "description": "Sums."}}]
 WITH_TOOLS = chat("Add.", "")["messages"]
 WITH_TOOLS[1]["tool_calls"] = [CALL]
-WITH_TOOLS += [{"role": "tool", "content": "2"}, {"role": "assistant", "content": "Two."}]
+WITH_TOOLS += [
+    {"role": "tool", "content": "2", "name": "add"},
+    {"role": "assistant", "content": "Two."},
+]
 
 
 def test_tools_reach_a_template_that_knows_them(project):
     template = (
-        "{{ tools | tojson }}{% for m in messages %}{{ m.role }}:{{ m.content }}"
+        "{{ tools | tojson }}{% for m in messages %}{{ m.role }}:{{ m.name }}{{ m.content }}"
         "{% for c in m.tool_calls %}{{ c.function | tojson }}{% endfor %}{{ eos_token }}{% endfor %}"
     )
     chats = [{"messages": WITH_TOOLS, "tools": TOOLS}]
@@ -132,6 +135,7 @@ def test_tools_reach_a_template_that_knows_them(project):
 def test_tools_become_text_where_the_template_would_drop_them(project):
     build(project, [{"messages": WITH_TOOLS, "tools": TOOLS}], vocab={"type": "byte"})
     assert "Sums." in project.text()
+    assert "1 turns whose name the template does not read" in project.said[4]
     assert scored(project) == [[json.dumps(CALL["function"]) + "<eos>", "Two.<eos>"]]
 
 

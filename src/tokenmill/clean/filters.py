@@ -16,7 +16,7 @@ from tokenmill.clean.gopher import measure
 from tokenmill.clean.units import is_blank, is_slice
 from tokenmill.format import Kind, Role
 
-JSON_ROLES = (Role.TOOLS, Role.CALLS)
+JSON_ROLES = (Role.TOOLS, Role.CALLS, Role.DETAILS)
 NOT_MATCHED = "outside keep_matching"
 
 
@@ -40,7 +40,7 @@ def drop_empty(records: pa.Table, kind: Kind, verdicts: Verdicts) -> None:
     parts, offsets = unlist(records["texts"])
     blank = is_blank(parts)
     if kind == "chat":
-        blank |= numbers(unlist(records["roles"])[0]) == Role.TOOLS
+        blank |= np.isin(numbers(unlist(records["roles"])[0]), (Role.TOOLS, Role.DETAILS))
     blanks = blank if kind == "text" else run_sums(blank, offsets)
     verdicts.drop("empty", (blanks == np.diff(offsets)) & ~is_slice(records))
     if kind == "pair":

@@ -38,7 +38,8 @@ EXTRA_COLUMNS = ("input", "context")  # what Alpaca and Dolly add to an instruct
 SYSTEM_COLUMNS = ("system", "system_prompt")
 ROLE_KEYS = ("role", "from", "speaker", "author")
 CONTENT_KEYS = ("content", "value", "text", "utterance", "message")
-_READ_KEYS = {*ROLE_KEYS, *CONTENT_KEYS, "tool_calls", "function_call"}
+DETAIL_KEYS = ("name", "tool_call_id", "reasoning_content", "thinking")  # templates read these
+_READ_KEYS = {*ROLE_KEYS, *CONTENT_KEYS, *DETAIL_KEYS, "tool_calls", "function_call"}
 
 
 def _malformed(advice: str) -> BadRecordError:
@@ -171,14 +172,7 @@ def _add_turn(parts: list[Part], turn: Any, names: dict[str, Any], notes: Counte
         return
     if not isinstance(turn, dict):
         raise _malformed(f"a turn must have a role and a content, not be {str(turn)[:60]}")
-    role_key = "role" if "role" in turn else "from" if "from" in turn else _first(turn, ROLE_KEYS)
-    key = (
-        "content"
-        if "content" in turn
-        else "value"
-        if "value" in turn
-        else _first(turn, CONTENT_KEYS)
-    )
+    role_key, key = _first(turn, ROLE_KEYS), _first(turn, CONTENT_KEYS)
     calls = turn.get("tool_calls") or turn.get("function_call")
     if not role_key or not (key or calls):
         raise _malformed(f"a turn needs 'role' and 'content', but has {listing(turn)}")
@@ -199,6 +193,8 @@ def _add_turn(parts: list[Part], turn: Any, names: dict[str, Any], notes: Counte
         calls = calls if isinstance(calls, list) else [calls]
         parts.append((Role.CALLS, to_json([_call(call) for call in calls])))
     if len(turn) > 2:
+        if details := {k: turn[k] for k in DETAIL_KEYS if turn.get(k) is not None}:
+            parts.append((Role.DETAILS, to_json(details)))
         unread = [k for k in turn if k not in _READ_KEYS and k not in (role_key, key)]
         notes.update(f"turns whose {k} was not read" for k in unread if turn[k] is not None)
 

@@ -41,6 +41,8 @@ def render_chats(records: pa.Table, plan: Plan, encoder: Encoder, tally: Tally) 
             continue
         rows.append(row)
         chats.append(_framed(parts, head, "" if prompts[row] else tail))
+    for key, count in template.unread.items():
+        tally.note(f"turns whose {key} the template does not read", count)
     roles = pa.array([[role for role, _ in parts] for parts in chats], pa.list_(pa.uint8()))
     texts = pa.array([[text for _, text in parts] for parts in chats], pa.list_(pa.string()))
     kept = records.drop_columns(["roles", "texts"]).take(np.array(rows, int))

@@ -6,6 +6,7 @@ each message, and a made-up conversation shows how the template opens and closes
 
 import json
 import re
+from collections import Counter
 from typing import Any, NoReturn
 
 import jinja2
@@ -34,7 +35,8 @@ class Message(dict[str, Any]):
 class Template:
     def __init__(self, source: str, special: dict[str, int], names: dict[str, str]) -> None:
         """`special` has each special token's id; `names` has spellings by `bos_token` and so on."""
-        self.names = names
+        self.source, self.names = source, names
+        self.unread: Counter[str] = Counter()  # the turns with each key that it never mentions
         # Message text that spells a special token is escaped, so that only the template's own
         # spellings turn into aliases.
         self.escapes = {spelling: f"{ESCAPE}{i}>" for spelling, i in special.items()}
@@ -84,6 +86,10 @@ class Template:
             text = self.spelled.sub(lambda match: self.escapes[match[0]], raw)
             if role == Role.TOOLS:
                 tools = text
+            elif role == Role.DETAILS:
+                details = json.loads(text)
+                messages[-1].update(details)
+                self.unread.update(key for key in details if key not in self.source)
             elif role != Role.CALLS:
                 messages.append(Message(role=Role(role).name.lower(), content=text))
             elif self.shows_calls:
