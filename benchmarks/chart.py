@@ -6,8 +6,7 @@ import matplotlib.pyplot as plt
 
 from benchmarks.harness import ROOT, Row, load
 
-BENCHMARKS = {"pipeline": "Text", "kinds": "Chats and pairs", "loader": "Batches"}
-COLOURS = ["#2a6fb0", "#2f8f6b", "#c9772b"]
+PANELS = {"dvc repro": ["pipeline", "kinds"], "the loader": ["loader"]}
 
 
 def closest_races(name: str) -> list[Row]:
@@ -19,32 +18,38 @@ def closest_races(name: str) -> list[Row]:
     return list(races.values())
 
 
-def main(path: str = str(ROOT / "docs/speed.svg")) -> None:
-    groups = {title: closest_races(name) for name, title in BENCHMARKS.items()}
-    if not any(groups.values()):
-        sys.exit("no results are saved; run `python -m benchmarks.pipeline` first")
-    plt.rcParams |= {"svg.hashsalt": "speed", "svg.fonttype": "none", "font.size": 9}
-    height = 1.2 + 0.22 * sum(map(len, groups.values()))
-    figure, axes = plt.subplots(figsize=(8, height), layout="constrained")
-    for (title, rows), colour in zip(groups.items(), COLOURS, strict=True):
-        if rows:
-            ratios = [row["times as fast"] for row in rows]
-            works = [row["work"] for row in rows]
-            bars = axes.barh(works, [x - 1 for x in ratios], left=1, color=colour, label=title)
-            labels = [f"{row['times as fast']:.1f}× {row['peer']}" for row in rows]
-            for bar, label in zip(bars, labels, strict=True):
-                place = max(1, 1 + bar.get_width()), bar.get_center()[1]
-                axes.annotate(label, place, (4, 0), textcoords="offset points", va="center")
+def draw(axes: plt.Axes, title: str, rows: list[Row]) -> None:
+    for place, row in enumerate(rows):
+        ratio = row["times as fast"]
+        axes.barh(place, ratio - 1, left=1, color="#2a6fb0" if ratio >= 1 else "#c9772b")
+        label, end = f"{ratio:.1f}× {row['peer']}", (max(ratio, 1), place)
+        axes.annotate(label, end, (4, 0), textcoords="offset points", va="center")
+    ratios = [row["times as fast"] for row in rows]
     axes.set_xscale("log", base=2)
-    axes.set_xlim(axes.get_xlim()[0] * 0.9, axes.get_xlim()[1] * 2)
+    axes.set_xlim(min(1, *ratios), max(1, *ratios) * 4)
     axes.xaxis.set_major_formatter("{x:g}×")
-    axes.set_xlabel("times as fast as the fastest peer measured")
+    axes.set_yticks(range(len(rows)), [row["work"] for row in rows])
+    axes.set_ylim(len(rows) - 0.5, -0.5)
+    axes.set_title(title, loc="left", fontweight="bold")
     axes.axvline(1, color="black", linewidth=0.8)
-    axes.margins(y=0.01)
-    axes.invert_yaxis()
     axes.tick_params(left=False)
     axes.spines[["top", "right", "left"]].set_visible(False)
-    figure.legend(loc="outside upper center", ncols=len(groups), frameon=False)
+
+
+def main(path: str = str(ROOT / "docs/speed.svg")) -> None:
+    panels = {
+        title: rows
+        for title, names in PANELS.items()
+        if (rows := [row for name in names for row in closest_races(name)])
+    }
+    if not panels:
+        sys.exit("no results are saved; run `python -m benchmarks.pipeline` first")
+    plt.rcParams.update({"svg.hashsalt": "speed", "font.size": 9})
+    size = 6 * len(panels), 1.2 + 0.22 * max(map(len, panels.values()))
+    figure = plt.figure(figsize=size, layout="constrained")
+    for number, (title, rows) in enumerate(panels.items(), 1):
+        draw(figure.add_subplot(1, len(panels), number), title, rows)
+    figure.supxlabel("times as fast as the fastest peer measured")
     figure.savefig(path, metadata={"Date": None})
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from benchmarks.harness import Row, peer, repro, scratch_project
 from benchmarks.inputs import fetch_tokenizer, first, in_groups, sentences, write_rows
 from benchmarks.race import (
+    Case,
     absolute,
     compare,
     corpus_arguments,
@@ -95,7 +96,7 @@ def packing(options: Namespace, folder: Path) -> dict[str, list[Row]]:
     return {"packing": rows}
 
 
-CASES = {
+CASES: dict[str, Case] = {
     "chats-gpt2": partial(chats, "GPT-2"),
     "chats-smollm2": partial(chats, "SmolLM2"),
     "pairs-gpt2": partial(pairs, "GPT-2"),

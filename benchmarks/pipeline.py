@@ -9,11 +9,13 @@ import sys
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
+from typing import Any
 
 from benchmarks import inputs
 from benchmarks.harness import HERE, ROOT, Row, Timing, peer, repro, scratch_project, timed
 from benchmarks.inputs import documents, fetch_tokenizer, first, write_rows, write_texts
 from benchmarks.race import (
+    Case,
     Result,
     absolute,
     compare,
@@ -174,7 +176,11 @@ def characters(options: Namespace, folder: Path) -> Tables:
     texts = first(documents(options.corpus), float("inf"))
     corpus = write_texts(folder / "corpus", ["\n\n".join(texts)])
     split = {"valid": 0.1, "test": 0, "by": "position"}
-    settings = {"vocab": {"type": "char"}, "tokenize": {"eos": False}, "split": split}
+    settings: dict[str, Any] = {
+        "vocab": {"type": "char"},
+        "tokenize": {"eos": False},
+        "split": split,
+    }
     we = ours(None, sources=source(corpus), window=WINDOW, **settings)
     they = theirs("nanogpt_characters", corpus)
     return {"characters": [compare("characters", "nanoGPT", corpus, we, they)]}
@@ -185,15 +191,19 @@ def slide(options: Namespace, folder: Path) -> Tables:
     lines = first(inputs.sentences(options.corpus), 20 * options.scale)
     corpus, work = write_texts(folder / "corpus", ["\n".join(lines) + "\n"]), "slide at stride 1"
     window = {"context_length": 8, "mode": "slide", "stride": 1, "lead_in": True}
-    settings = {"clean": {"unit": "line"}, "vocab": {"type": "char"}, "window": window}
+    settings: dict[str, Any] = {
+        "clean": {"unit": "line"},
+        "vocab": {"type": "char"},
+        "window": window,
+    }
     we = ours(None, "targets", sources=source(corpus), **settings)
     they = theirs("window_loop", corpus, 8, unit="windows")
     return {work: [compare(work, "a plain loop", corpus, we, they)]}
 
 
-def untuned(work: str, corpus: Path, folder: Path, **sections: dict) -> Tables:
+def untuned(work: str, corpus: Path, folder: Path, **sections: Any) -> Tables:
     tokenizer, ranks = gpt2_files(folder)
-    we = ours(tokenizer, **{"sources": source(corpus), "window": WINDOW} | sections)
+    we = ours(tokenizer, window=WINDOW, **{"sources": source(corpus), **sections})
     return {work: [compare(work, "nanoGPT", corpus, we, theirs("nanogpt", corpus, ranks))]}
 
 
@@ -222,7 +232,7 @@ def many_sources(options: Namespace, folder: Path) -> Tables:
     return untuned("32 sources", corpus, folder, sources=sources, split=NO_HOLDOUT)
 
 
-CASES = {
+CASES: dict[str, Case] = {
     "gpt2": gpt2,
     "run-clm": run_clm,
     "datatrove": datatrove,

@@ -9,12 +9,13 @@ import sys
 from pathlib import Path
 
 import pyarrow.compute as pc
+import transformers
 from datasets import load_dataset
-from transformers import PreTrainedTokenizerFast
 
-# AutoTokenizer is the same engine, but it parses T5's scores anew, and so breaks a few ties in
-# another way than `tokenizers` does. This class takes tokenizer.json as it is.
-tokenizer = PreTrainedTokenizerFast.from_pretrained(sys.argv[2])
+# One engine, two set-ups. Chats are held to AutoTokenizer, and all else to tokenizer.json as it is:
+# AutoTokenizer parses T5's scores anew and replaces SmolLM2's pre-tokenizer, which moves a few ids.
+loader = transformers.AutoTokenizer if sys.argv[3] == "chat" else transformers.TokenizersBackend
+tokenizer = loader.from_pretrained(sys.argv[2])
 adds_end_token = bool(tokenizer("")["input_ids"])
 if not adds_end_token and not tokenizer.eos_token:
     tokenizer.eos_token = "<|endoftext|>"  # GPT-2's files do not name it
