@@ -2,8 +2,10 @@
 
 A run starts from a snapshot taken before one stage, and the fault comes while that stage runs or
 while DVC stores its output. The full disk is a tmpfs in a mount namespace of this script's own.
+Where a fault has cut DVC's own dvc.lock short, that is counted, and the file is deleted.
 """
 
+import argparse
 import contextlib
 import os
 import random
@@ -21,6 +23,7 @@ import psutil
 
 from benchmarks.harness import arguments, repro, save, scratch_project
 from tests.project import ENV, OUTPUTS, STAGES, Project, prose
+from tokenmill.base.stage import DVC_BYTES
 from tokenmill.loader import Corpus, ExportError
 
 POOLED = ["ingest", "clean", "tokenize", "window", "export"]
@@ -32,7 +35,7 @@ FAULTS = {
     "full disk": STAGES,
     "damaged memo": ["ingest"] * 5,
 }
-PATIENCE_SECONDS = 120
+PATIENCE_SECONDS = 60
 OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
 
 
@@ -78,10 +81,12 @@ class Crashes:
             with self._room(stage, rng) if fault == "full disk" else contextlib.nullcontext():
                 status, said, ended = self._strike(fault, stage, rng)
         whole = not self._opens() or self.project.exported_bytes() == self.clean
-        try:
-            repro(self.project)
-        except RuntimeError as error:
-            print(error, file=sys.stderr)
+        error = self._repro()
+        # DVC rewrites this file in place, and refuses half of one before any stage can mend it.
+        if torn := "dvc.lock" in error:
+            (self.root / "dvc.lock").unlink()
+            error = self._repro()
+        print(error, end="", file=sys.stderr)
         if "Traceback" in said:
             print(said, file=sys.stderr)
         return {
@@ -90,8 +95,17 @@ class Crashes:
             "no traceback": "Traceback" not in said,
             "no partial export": whole,
             "raw untouched": contents(self.root / "data/raw") == self.raw,
-            "same bytes after": self.project.exported_bytes() == self.clean,
+            "dvc.lock whole": not torn,
+            "same bytes after": not error and self.project.exported_bytes() == self.clean,
         }
+
+    def _repro(self) -> str:
+        """What went wrong, if anything."""
+        try:
+            repro(self.project)
+        except RuntimeError as error:
+            return str(error)
+        return ""
 
     def _strike(self, fault: str, stage: str, rng: random.Random) -> tuple[int, str, bool]:
         env = ENV | {"DVC_SITE_CACHE_DIR": str(self.root.with_name("dvc-site"))}
@@ -123,7 +137,7 @@ class Crashes:
         return dvc.returncode, said, True
 
     def _kill_worker(self, dvc: psutil.Popen, rng: random.Random) -> None:
-        """The one that is about to do a job, or is at it, once a few jobs are done."""
+        """Kill the youngest, once a few of the stage's jobs are done."""
         jobs = self.root / "data/memo/jobs"
         enough = len(list(jobs.glob("*"))) + rng.randint(1, 3)
         while dvc.poll() is None and len(list(jobs.glob("*"))) < enough:
@@ -137,7 +151,7 @@ class Crashes:
         output = f"data/{OUTPUTS[STAGES.index(stage)]}"
         later = [*self.root.parent.glob(f"before-*/{output}")]
         built = contents(later[0]).values() if later else [(b, 0) for b in self.clean.values()]
-        room = int(rng.uniform(0, 2) * sum(len(data) for data, _ in built))
+        room = rng.randrange(2 * sum(len(data) for data, _ in built) + DVC_BYTES)
         # DVC needs this much for its database of hashes before any stage runs.
         filler = max(shutil.disk_usage(self.root).free - room - 2**19, 1)
         with tempfile.TemporaryFile(dir=self.root.parent) as file:
@@ -164,7 +178,7 @@ class Crashes:
 def main() -> None:
     parser = arguments(__doc__, list(FAULTS))
     parser.add_argument("--seed", type=int, default=0)
-    parser.add_argument("--own-disk", action="store_true", help="$TMPDIR is ours to fill")
+    parser.add_argument("--own-disk", action="store_true", help=argparse.SUPPRESS)
     options = parser.parse_args()
     if not options.own_disk:
         mount = ["sh", "-c", 'mount -t tmpfs -o size=512m tmpfs "$TMPDIR" && exec "$@"', "sh"]
@@ -182,7 +196,7 @@ def main() -> None:
                 held = crashes.run(fault, stage, rng)
                 counts.update({name: int(ok) for name, ok in held.items()})
                 lacking = [name for name, ok in held.items() if not ok]
-                failed |= bool(set(lacking) - {"struck"})
+                failed |= bool(set(lacking) - {"struck", "dvc.lock whole"})
                 print(fault, "in", stage, *(f"NOT {name}" for name in lacking), flush=True)
             rows.append({"fault": fault, "runs": len(FAULTS[fault]), **counts})
     save("crashes", "faults", rows)

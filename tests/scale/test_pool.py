@@ -5,8 +5,10 @@ import subprocess
 import sys
 import tempfile
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from project import ROOT
 from scale import toy
 from scale.waiting import gone, pid_in, until
 
@@ -14,6 +16,7 @@ from tokenmill.base.errors import InputError
 from tokenmill.base.executor import POOL_BYTES, Job, run_jobs, scratch_folder
 from tokenmill.base.executor.machine import default_workers
 from tokenmill.base.params import Run
+from tokenmill.base.stage import run_stage
 
 pytestmark = pytest.mark.usefixtures("here")
 SCRATCH = Path("data/memo/scratch")
@@ -71,6 +74,21 @@ def test_a_killed_worker_gives_one_message():
 def test_a_full_disk_gives_one_message():
     status, said = ending(start("a", "fill"))
     assert (status, said.split(";")[0], said.count("\n")) == (1, "error: the disk is full", 0)
+
+
+def test_a_stage_fails_where_dvc_would_find_no_room(monkeypatch):
+    Path("params.yaml").write_text("sources: {a: {path: a}}")
+    monkeypatch.setenv("DVC_ROOT", ".")
+    monkeypatch.setattr("tokenmill.base.stage.die_with", lambda _: None)
+    monkeypatch.setattr(shutil, "disk_usage", lambda _: SimpleNamespace(total=10**9, free=4096))
+    with pytest.raises(SystemExit, match="the disk is full"):
+        run_stage(lambda *_: "done")
+
+
+def test_ctrl_c_while_a_stage_imports_gives_one_message():
+    command = [sys.executable, "-c", "import stages; raise KeyboardInterrupt"]
+    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    assert (done.returncode, done.stderr) == (1, "interrupted; `dvc repro` goes on from here\n")
 
 
 def test_ctrl_c_gives_one_message_and_leaves_nothing():

@@ -2,6 +2,7 @@
 
 import errno
 import os
+import shutil
 import sys
 import threading
 import time
@@ -11,14 +12,19 @@ from tokenmill.base.errors import InputError
 from tokenmill.base.params import load_params
 
 FULL_DISK = [os.strerror(errno.ENOSPC), os.strerror(errno.EDQUOT)]
+DVC_BYTES = 2**20  # with no room for its own database, DVC waits for ever and says nothing
 
 
 def run_stage(main: Callable[..., str]) -> None:
     """Call `main` with the params and the command line's words, and print what it returns."""
-    if under_dvc():
-        die_with(os.getppid())
     try:
-        print(main(load_params(), *sys.argv[1:]))
+        if under_dvc():
+            die_with(os.getppid())
+        summary = main(load_params(), *sys.argv[1:])
+        disk = shutil.disk_usage(".")
+        if under_dvc() and disk.free < DVC_BYTES < disk.total:
+            raise OSError(FULL_DISK[0])
+        print(summary)
     except KeyboardInterrupt:
         sys.exit("interrupted; `dvc repro` goes on from here")
     except Exception as error:
