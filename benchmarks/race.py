@@ -82,7 +82,7 @@ def compare(
     """A line of the table. It is an error if the two sides did not do the same job."""
     if abs(we.count - they.count) > tolerance * they.count:
         raise RuntimeError(f"{work}: tokenmill counts {we.count:,} and {name} {they.count:,}")
-    check = "same count" if we.count == they.count else f"count {we.count / they.count - 1:+.3%}"
+    check = "same count" if we.count == they.count else f"count {we.count - they.count:+,}"
     if we.digests and they.digests:
         differing, total = (they.digests - we.digests).total(), they.digests.total()
         check = f"{check}; {differing:,} of {total:,} documents differ" if differing else "same ids"
