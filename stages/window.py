@@ -1,8 +1,8 @@
 """Decide where windows start and end."""
 
 from tokenmill.base.executor import Job, run_jobs
-from tokenmill.base.layout import TOKENIZED, WINDOWED, Index
-from tokenmill.base.ledger import by_source
+from tokenmill.base.layout import TOKENIZED, WINDOWED, Index, write_examples
+from tokenmill.base.ledger import by_source, first_examples
 from tokenmill.base.params import Params
 from tokenmill.base.stage import run_stage
 from tokenmill.base.tokens import Frame
@@ -20,8 +20,12 @@ def main(params: Params) -> str:
     shards = tokenized.shards
     jobs = [Job((s.under(TOKENIZED), plans[s.source]), s.under(WINDOWED)) for s in shards]
     results = list(zip(shards, run_jobs("window", window_shard, jobs, params.run), strict=True))
+    dropped = {}
     for name, plan in plans.items():
-        refuse_too_long(name, [r for shard, r in results if shard.source == name], plan.window)
+        own = [result for shard, result in results if shard.source == name]
+        refuse_too_long(name, own, plan.window)
+        dropped[name] = first_examples(example for result in own for example in result.dropped)
+    write_examples(WINDOWED, dropped)
 
     index = tokenized.after(
         "window",

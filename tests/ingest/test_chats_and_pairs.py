@@ -75,7 +75,7 @@ def test_tool_calls_are_the_same_from_sharegpt_and_from_messages(ingest):
         assert json.loads(texts[0]) == tools
         assert json.loads(texts[3]) == [{"type": "function", "function": call} | more]
         assert (texts[1:3], texts[4:]) == (["q", ""], ["3", "a"])
-    assert "1 turns whose weight was not read" in got.said
+    assert "1 turn whose weight was not read" in got.said
 
 
 @pytest.mark.parametrize(

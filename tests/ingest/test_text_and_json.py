@@ -82,7 +82,7 @@ def test_json_lines_under_another_name_are_not_taken_for_prose(ingest):
 
 
 def test_lines_that_end_in_cr_alone_are_named(ingest):
-    assert "1 files read as one line" in ingest({"a.txt": "a\rb\r"}).said
+    assert "1 file read as one line" in ingest({"a.txt": "a\rb\r"}).said
     with pytest.raises(InputError, match="CR alone"):
         ingest({"a.jsonl": ROWS.replace("\n", "\r")})
     with pytest.raises(InputError, match="CR alone"):

@@ -135,7 +135,7 @@ def test_tools_reach_a_template_that_knows_them(project):
 def test_tools_become_text_where_the_template_would_drop_them(project):
     build(project, [{"messages": WITH_TOOLS, "tools": TOOLS}], vocab={"type": "byte"})
     assert "Sums." in project.text()
-    assert "1 turns whose name the template does not read" in project.said[4]
+    assert "1 turn whose name the template does not read" in project.said[4]
     assert scored(project) == [[json.dumps(CALL["function"]) + "<eos>", "Two.<eos>"]]
 
 

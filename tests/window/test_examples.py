@@ -1,3 +1,5 @@
+import json
+
 import pytest
 from project import NO_HOLDOUT, chat, scored
 
@@ -60,6 +62,8 @@ def test_no_rule_leaves_a_row_without_a_target(project, build, rule, mode):
     assert build(chats, context_length=8, too_long=rule, mode=mode) == ["b:B."]
     dropped = project.manifest["ledger"]["window"]["a"]["dropped"]
     assert dropped == {"too long": 1}
+    listed = json.loads((project.root / "data/windowed/dropped.jsonl").read_text())
+    assert (listed["file"], listed["line"], listed["text"]) == ("a.jsonl", 1, "10 tokens")
 
 
 def test_a_split_that_loses_all_its_examples_is_an_error(build):

@@ -54,8 +54,13 @@ class Tally(msgspec.Struct):
         if self.dropped:
             line += "; dropped " + ", ".join(f"{n:,} {why}" for why, n in self.dropped.items())
         if self.notes:
-            line += "; " + ", ".join(f"{n:,} {name}" for name, n in self.notes.items())
+            line += "; " + ", ".join(_counted(n, name) for name, n in self.notes.items())
         return line
+
+
+def _counted(count: int, things: str) -> str:
+    noun, space, rest = things.partition(" ")
+    return f"{count:,} {noun.removesuffix('s') if count == 1 else noun}{space}{rest}"
 
 
 Ledger = dict[str, dict[str, Tally]]  # stage, then source

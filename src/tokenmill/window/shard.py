@@ -8,7 +8,7 @@ import pyarrow as pa
 
 from tokenmill.base.arrays import Array, lists, numbers, run_starts, run_sums, unlist
 from tokenmill.base.errors import InputError
-from tokenmill.base.ledger import Tally
+from tokenmill.base.ledger import EXAMPLES_PER_REASON, Example, Tally
 from tokenmill.base.params import Window
 from tokenmill.base.shards import write_table
 from tokenmill.base.streams import ROWS_SCHEMA, TokenShard
@@ -33,6 +33,7 @@ class Plan(msgspec.Struct, frozen=True):
 class Windowed(msgspec.Struct):
     tally: Tally
     streams: dict[str, Stream] = {}
+    dropped: list[Example] = []
     too_long: int = 0
     needs: int = 0  # the context length at which none is too long
 
@@ -50,7 +51,7 @@ def window_shard(out: Path, tokens: Path, plan: Plan) -> Windowed:
         )
     else:
         examples = _examples(shard, plan)
-        keep = _judge(examples, split[examples.record] == PREDICT, plan, result)
+        keep = _judge(examples, shard, plan, result)
         rows = _rows(examples, keep, split[examples.record[keep]], plan)
 
     starts, lengths = (numbers(unlist(rows[name])[0]) for name in ("starts", "lengths"))
@@ -95,23 +96,28 @@ def _examples(shard: TokenShard, plan: Plan) -> Examples:
     return text_examples(shard, plan.window, plan.frame)
 
 
-def _judge(examples: Examples, predict: Array, plan: Plan, result: Windowed) -> Array:
+def _judge(examples: Examples, shard: TokenShard, plan: Plan, result: Windowed) -> Array:
     """Which examples stay. Count all that is lost."""
     if plan.kind == "text" and plan.mode == "pack":
         return examples.fits
     tally = result.tally = Tally("examples", came=len(examples.record))
     sizes = examples.lengths.sum(axis=1)
+    predict = shard["split"][examples.record] == PREDICT
     keep = np.ones(len(sizes), bool)
-    for reason, unfit in (
-        ("too short", examples.too_short | (sizes == 0)),
-        ("with no target", ~(examples.has_target | predict | plan.labelled)),
-    ):
-        tally.drop(reason, np.count_nonzero(keep & unfit))
-        keep &= ~unfit
+
+    def drop(reason: str, unfit: Array) -> None:
+        dropped = np.flatnonzero(keep & unfit)
+        keep[dropped] = False
+        tally.drop(reason, len(dropped))
+        for n in dropped[:EXAMPLES_PER_REASON]:
+            file, line = (shard.records[c][examples.record[n]].as_py() for c in ("file", "line"))
+            result.dropped.append(Example(reason, file, line, f"{examples.uncut[n]:,} tokens"))
+
+    drop("too short", examples.too_short | (sizes == 0))
+    drop("with no target", ~(examples.has_target | predict | plan.labelled))
     result.too_long = int(np.count_nonzero(keep & examples.too_long))
     result.needs = int(examples.needs[keep].max(initial=0))
-    tally.drop("too long", np.count_nonzero(keep & ~examples.fits))
-    keep &= examples.fits
+    drop("too long", ~examples.fits)
     tally.note("examples cut short", np.count_nonzero(keep & examples.too_long))
     tally.note("tokens cut off", (examples.uncut - sizes)[keep].sum())
     tally.note("tokens in dropped examples", examples.uncut[~keep].sum())
