@@ -1,7 +1,8 @@
 """Real exports, each built once. Tests that damage or rebuild one use `project` instead."""
 
 import pytest
-from project import NO_HOLDOUT, Project, prose
+from project import NO_HOLDOUT, ROOT, Project, prose
+from ruamel.yaml import YAML
 
 from tokenmill.export import shard
 from tokenmill.loader import Corpus
@@ -59,6 +60,13 @@ def text(new_project):
     """One stream of text, as the default params cut it."""
     project = new_project().source("text.jsonl", prose(120, words=8))
     return Corpus(project.build(vocab={"size": 300}, window={"context_length": 16}).export)
+
+
+@pytest.fixture(scope="session")
+def sample(new_project):
+    sources = YAML(typ="safe").load(ROOT / "params.yaml")["sources"]
+    sources = {name: own | {"path": str(ROOT / own["path"])} for name, own in sources.items()}
+    return new_project().build(sources=sources)
 
 
 @pytest.fixture

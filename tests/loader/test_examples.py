@@ -8,16 +8,8 @@ from pathlib import Path
 
 import pytest
 from project import ROOT
-from ruamel.yaml import YAML
 
 from tokenmill.loader import Corpus
-
-
-@pytest.fixture(scope="module")
-def sample(new_project):
-    sources = YAML(typ="safe").load(ROOT / "params.yaml")["sources"]
-    sources = {name: own | {"path": str(ROOT / own["path"])} for name, own in sources.items()}
-    return new_project().build(sources=sources)
 
 
 def losses(output):

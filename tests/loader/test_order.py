@@ -357,6 +357,23 @@ def test_a_source_may_be_added_or_left_out_for_a_while(lines):
     assert loader.epoch == 2
 
 
+def test_a_pool_is_finished_rightly_when_a_source_comes_back(mixed):
+    seen, state = [], None
+    for sources, count in ((["small"], 2), (["big"], 3), (["big", "small"], None)):
+        by_length = sources != ["small"]
+        loaders = ranks(mixed, state=state, batch_size=4, source=sources, by_length=by_length)
+        sizes = [(name, len(mixed.dataset("train", source=name))) for name in sources]
+        names = [(name, n) for name, size in sizes for n in range(size)]
+        seen += [names[window] for window in flat(islice(epoch(loaders), count))]
+        state = loaders[0].state_dict()
+    assert sorted(seen) == names
+
+
+def test_held_out_batches_by_tokens_have_a_length_however_many_pools(mixed):
+    loader = mixed.loader("valid", max_tokens=100)
+    assert len(loader.dataset) > 64 and len(loader) == sum(1 for _ in loader)
+
+
 def test_a_state_is_refused_where_it_would_mean_other_windows(lines, text):
     corpus = lines(text=["abc", "def"])
     state = corpus.loader("train").state_dict()

@@ -285,6 +285,37 @@ def test_a_dataset_works_in_torchs_own_loaders(lines):
     assert (read(corpus, x)[1], read(corpus, y)[1]) == ("c_______", "$.......")
 
 
+@pytest.mark.parametrize("streaming", [False, True])
+def test_filler_has_no_target_in_any_view(project, pairs, streaming):
+    sliding = texts(project, ["abcde", "fgh"], context_length=3, stride=1)
+    for corpus, view, options in [
+        (sliding, "next_token", {}),
+        (sliding, "shifted", {"keep_apart": True}),
+        (sliding, "causal", {"keep_apart": True, "pad_side": "left"}),
+        (pairs, "seq2seq", {"pad_side": "left"}),
+        (pairs, "causal", {"token_type_ids": True}),
+    ]:
+        counts = []
+        for rank in range(8):
+            how = {"rank": rank, "world_size": 8, "streaming": streaming}
+            loader = corpus.loader("train", 2, view, **how, **options)
+            (batch,) = loader
+            targets = batch[1] if isinstance(batch, tuple) else batch["labels"]
+            counts.append(int((targets != IGNORE).sum()))
+        assert counts[-1] == 0 and sum(counts) == loader.step_targets > 0
+
+
+def test_a_column_named_labels_is_the_target_and_predict_may_lack_it(project, whole):
+    project.write("rows/train.jsonl", [{"text": "ab", "labels": 3}, {"text": "c", "labels": 4}])
+    project.write("rows/predict.jsonl", ["de", "f"])
+    files = {"train": "train.jsonl", "predict": "predict.jsonl"}
+    source = {"path": "data/raw/rows", "files": files, "keep": ["labels"]}
+    corpus = Corpus(project.build(sources={"rows": source}, vocab=BYTES, split=NO_HOLDOUT).export)
+    assert whole(corpus)["labels"].tolist() == [3, 4]
+    batch = whole(corpus, split="predict")
+    assert "labels" not in batch and read(corpus, batch["input_ids"]) == ["de$", "f$_"]
+
+
 def test_the_users_own_collate_and_transform(lines):
     def lengths(examples):
         return [len(example["input_ids"]) for example in examples]

@@ -83,10 +83,14 @@ def is_whole(entry: Path) -> bool:
 def write(entry: Path, pieces: Pieces) -> None:
     shutil.rmtree(entry, ignore_errors=True)  # what a killed process left
     entry.mkdir(parents=True)
-    for piece in pieces:
-        for name, values in piece.items():
-            with (entry / name).open("ab") as file:
-                file.write(values.tobytes() if values.dtype.names else values.data)
+    try:
+        for piece in pieces:
+            for name, values in piece.items():
+                with (entry / name).open("ab") as file:
+                    file.write(values.tobytes() if values.dtype.names else values.data)
+    except BaseException:
+        shutil.rmtree(entry, ignore_errors=True)  # the disk may be full
+        raise
     seal(entry).touch()
 
 

@@ -132,7 +132,9 @@ class Corpus:
             widths=gather.widths if by_length else None,
         )
         # Workers take their seeds from this, and so leave the model's random numbers alone.
-        options.setdefault("generator", torch.Generator().manual_seed((seed << 20 | rank) % 2**63))
+        options.setdefault(
+            "generator", torch.Generator().manual_seed((order.seed << 20 | rank) % 2**63)
+        )
         dataset = StepDataset(gather, collate_fn, transform)
         schedule = Schedule(plan, rank, world_size)
         return Loader(dataset, None, sampler=schedule, collate_fn=unchanged, **options)
@@ -167,7 +169,7 @@ class Corpus:
 
     def locate_step(self, state: dict[str, Any], step: int = 0) -> list[list[trace.Location]]:
         """Each rank's windows in the step so many after a loader's state; 0 is the next one."""
-        return trace.locate_step(self.export, state, whole_number("step", step, 0))
+        return trace.locate_step(self.export, self.cache, state, whole_number("step", step, 0))
 
     def to_pandas(
         self, split: str = "train", *, source: Sources = None, limit: int | None = None

@@ -2,7 +2,6 @@
 
 import itertools
 from collections.abc import Iterator
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -15,6 +14,18 @@ from tokenmill.loader.schedule import Schedule
 
 AHEAD_TOKENS = 1 << 21  # with no workers, the windows of this many tokens are looked up at once
 AHEAD_WINDOWS = 1 << 13
+
+
+def in_runs(steps: Iterator[Step], windows: int) -> Iterator[list[Step]]:
+    """Runs of steps that have about so many windows, over all ranks."""
+    run, room = [], windows
+    for step in steps:
+        run.append(step)
+        if (room := room - len(step.windows)) <= 0:
+            yield run
+            run, room = [], windows
+    if run:
+        yield run
 
 
 def unchanged(batch: Any) -> Any:
@@ -43,10 +54,8 @@ class Loader(DataLoader):
 
     def _in_this_process(self, steps: Iterator[Step]) -> Iterator[tuple[Any, Step]]:
         """DataLoader's own loop costs more than a small batch does, so go round it."""
-        windows = min(AHEAD_TOKENS // self.dataset.gather.context_length, AHEAD_WINDOWS)
-        for first in steps:
-            more = windows // len(self.sampler.mine(first))
-            run = [first, *itertools.islice(steps, more)]
+        most = min(AHEAD_TOKENS // self.dataset.gather.context_length, AHEAD_WINDOWS)
+        for run in in_runs(steps, most):
             batches = self.dataset.batches([self.sampler.mine(step) for step in run])
             yield from zip(batches, run, strict=True)
 
@@ -67,8 +76,7 @@ class Loader(DataLoader):
 
     def count_steps(self) -> int:
         """The steps from here to the epoch's end."""
-        plan = replace(self.sampler.plan, infinite=False)
-        return sum(1 for _ in plan.steps(self.sampler.current.after))
+        return self.sampler.plan.count_steps(self.sampler.current.after)
 
     def mixture(self) -> dict[str, dict[str, float]]:
         """What each source has given so far, to all ranks. `epochs` above 1 means repeats."""

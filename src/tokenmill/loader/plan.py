@@ -1,7 +1,7 @@
 """Cutting the order into steps, each the global batch of all ranks."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import msgspec
@@ -91,9 +91,16 @@ class Plan:
         size = self.order.epoch_size
         if self.cut.rows:
             return size // self.cut.rows if self.drop_last else -(-size // self.cut.rows)
-        if self.order.weights is not None or self.order.replacement or size > self._pool_size():
+        order = self.order
+        if order.weights is not None or order.replacement:
             return None
-        return len(self._by_length(np.arange(size), self.cut, 0))
+        if order.shuffle and size > self._pool_size():
+            return None
+        return replace(self, order=order.from_scratch()).count_steps(Place())
+
+    def count_steps(self, place: Place) -> int:
+        """From a place to its epoch's end."""
+        return sum(1 for _ in replace(self, infinite=False).steps(place))
 
     def steps(self, place: Place) -> Iterator[Step]:
         """The steps from a place to its epoch's end, or without end."""
@@ -144,7 +151,7 @@ class Plan:
     def pending(self, position: int, pool: Pool) -> list[Array]:
         """The steps that a pool has left. If their size has changed, its rest is sorted anew."""
         cursors = self.order.cursors(position)
-        key = int(mix(self.order.seed % 2**64, cursors.sum())[0])
+        key = int(mix(self.order.seed % 2**64, cursors[pool.counts > 0].sum())[0])
         steps = [self.order.draw(cursors - pool.counts, pool.counts)]
         if self.order.shuffle:  # or windows of equal length would be grouped by source
             steps = [steps[0][permute(np.arange(len(steps[0])), len(steps[0]), key)]]

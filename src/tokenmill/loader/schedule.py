@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
 import numpy as np
@@ -40,13 +41,16 @@ class Schedule(DistributedSampler):
         self.plan, self.rank, self.num_replicas = plan, rank, world_size
         self.idle: dict[str, Cursor] = {}
         self.steps: Iterator[Step] = iter(())  # what workers are given, ahead of the hand-over
-        self.epoch_steps = None if plan.infinite else plan.epoch_steps()
         self.read_ahead = False  # the trainer holds a batch that it has not trained on
         self.cut_short = False  # the trainer ends each epoch early
         self.move_to(Place())
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"steps": iter(())}
+
+    @cached_property
+    def epoch_steps(self) -> int | None:
+        return None if self.plan.infinite else self.plan.epoch_steps()
 
     def move_to(self, place: Place, resumed: bool = False) -> None:
         self.start, self.resumed = place, resumed
@@ -92,7 +96,7 @@ class Schedule(DistributedSampler):
     def set_epoch(self, epoch: int) -> None:
         """As trainers call it. An endless or a resumed run knows its own epoch better: Lightning,
         for one, counts the epoch in which `max_steps` stopped it as done."""
-        if self.epoch_steps is None and self.handed == 1 and self.previous is not self.latest:
+        if self.handed == 1 and self.previous is not self.latest and self.epoch_steps is None:
             # Lightning has taken a batch before the epoch began, as it does from any loader that
             # has no length. A checkpoint must not count that batch.
             self.read_ahead = True

@@ -8,6 +8,7 @@ import numpy as np
 
 from tokenmill.format import File
 from tokenmill.loader import rows, state
+from tokenmill.loader.cache import Cache
 from tokenmill.loader.export import Export
 from tokenmill.loader.gather import Gather
 from tokenmill.loader.order import Order
@@ -59,7 +60,9 @@ def endless(plan: Plan, place: Place) -> Iterator[Step]:
         place = end
 
 
-def locate_step(export: Export, saved: dict[str, Any], step: int) -> list[list[Location]]:
+def locate_step(
+    export: Export, cache: Cache, saved: dict[str, Any], step: int
+) -> list[list[Location]]:
     run: Any = state.parse(saved)
     settings = run.settings
     split, view = open_view(export, settings.split, run.sources, View(view=run.view, pad=run.pad))
@@ -74,8 +77,10 @@ def locate_step(export: Export, saved: dict[str, Any], step: int) -> list[list[L
         start=np.zeros_like(split.sizes),
         owed=np.zeros_like(split.sizes),
     )
-    # Lengths are streamed so as to build no cache; out of the stream's order, all may be held.
-    widths = Gather(split, view, None, POOL_TOKENS).widths if run.by_length else None
+    widths = None
+    if run.by_length:
+        in_blocks = settings.streaming or not settings.shuffle
+        widths = Gather(split, view, None if in_blocks else cache, POOL_TOKENS).widths
     plan = Plan(
         order=order, cut=run.cut, infinite=run.infinite, drop_last=run.drop_last, widths=widths
     )

@@ -39,10 +39,12 @@ def open_view(
     full = name == "next_token" or (
         not prompts and all(s.mode in ("concat", "pack") for s in sources)
     )
+    named_labels = name in ("causal", "seq2seq") and any("labels" in s.keep for s in sources)
     view = replace(
         asked,
         view=name,
         pad=("context" if full else "longest") if asked.pad is None else asked.pad,
+        labels=asked.labels or ("labels" if named_labels else None),
         pad_side=asked.pad_side or ("left" if prompts or name == "next_token" else "right"),
     )
     split = Split(export, split_name, names, name)
