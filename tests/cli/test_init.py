@@ -71,6 +71,12 @@ FITS = {
     "a sentence": ({"a.txt": "Hello, world.\n"}, {"kind": "text"}, {"train": 1}),
     "a small text": ({"a.txt": lines(30)}, {"kind": "text"}, {"train": 1, "valid": 1, "test": 1}),
     "one chat": ({"a.jsonl": chats(1)}, {"kind": "chat"}, {"train": 1}),
+    "copies of a chat": ({"a.jsonl": chats(1) * 10}, {"kind": "chat"}, {"train": 10}),
+    "two columns of sentences": (
+        {"a.tsv": "".join(f"{text}\t{text.upper()}!\n" for text in prose(20))},
+        {"kind": "pair", "columns": ["column1", "column2"], "field": ["column1", "column2"]},
+        {"train": 18, "valid": 1, "test": 1},
+    ),
     "few long chats": (
         {"a.jsonl": chats(10, words=400)}, {"kind": "chat"}, {"train": 8, "valid": 1, "test": 1},
     ),

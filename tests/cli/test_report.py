@@ -97,7 +97,8 @@ def test_the_padding_foretold_for_packing_is_what_a_build_gives(project):
 
 @pytest.mark.parametrize("sizes", [[1], [1, 2, 3, 4, 5], [256, 257], [0, 7, 10**7]])
 def test_each_record_is_in_the_bar_that_names_its_length(sizes):
-    bars = lengths.histogram(np.array(sizes), 8)
+    bars = lengths.histogram(np.array(sizes), 100)
+    assert 100 in [bar.high for bar in bars]
     counted = [sum(bar.low < max(size, 1) <= bar.high for size in sizes) for bar in bars]
     assert [bar.records for bar in bars] == counted and sum(counted) == len(sizes)
 

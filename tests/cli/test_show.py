@@ -36,6 +36,7 @@ def test_a_chat_shows_its_roles_and_only_the_reply_as_targets(project, cli):
     assert [line for line in lines if line.startswith("  target")] == [
         "  target  assistant │Y│o│<eos>│"
     ]
+    assert "at most, as a batch pads to its longest" in lines[-2]
     assert any(line.startswith("  context user") and "│H│i│" in line for line in lines)
 
 

@@ -10,7 +10,8 @@ from tokenmill.loader import Corpus
 
 
 def documented(start):
-    lines = (ROOT / "docs/sweeps.md").read_text(encoding="utf-8").splitlines()
+    page = (ROOT / "docs/sweeps.md").read_text(encoding="utf-8")
+    lines = re.split(r"\n| && ", page)
     return shlex.split(next(line for line in lines if line.startswith(start)), comments=True)
 
 
@@ -60,6 +61,6 @@ def test_a_queued_sweep_is_compared_kept_side_by_side_and_shared(cli, tmp_path):
     project.run(*documented("dvc push"))
     project.run("git", "clone", "-q", ".", tmp_path / "clone")
     clone = Project(tmp_path / "clone")
-    clone.run(*documented("dvc pull"))
+    clone.run(*documented("dvc pull export"))
     assert verify(clone.export) == []
     assert Corpus(clone.export).manifest == kept[1].manifest

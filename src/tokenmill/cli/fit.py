@@ -34,7 +34,7 @@ def fit_params(
         _put(entry, {"path": place.as_posix(), "kind": "text"} | seen.settings)
         params["sources"][name] = entry
 
-        chosen = [f"{key}: {value}" for key, value in entry.items() if key != "path"]
+        chosen = [f"{key}: {value}" for key, value in ({"kind": "text"} | seen.settings).items()]
         if len(seen.splits) > 1:
             chosen.append(f"ready-made splits {', '.join(seen.splits)}")
         for section, values in _changes(seen).items():
@@ -130,7 +130,7 @@ def _changes(seen: Seen) -> dict[str, dict[str, Any]]:
     carved = [split for split in ("valid", "test") if split not in seen.splits]
     if seen.trouble or not seen.whole or not carved:
         return changes
-    groups = len(seen.lines) if changes else seen.documents
+    groups = len(set(seen.lines) if changes else seen.documents)
     if is_text and groups < 100:  # which `auto` splits by position
         if seen.size < LITTLE_TEXT:
             changes["split"] = dict.fromkeys(carved, 0)

@@ -20,7 +20,8 @@ from tokenmill.ingest.readers.lines import read_aligned
 from tokenmill.ingest.selection import Input, select_files
 from tokenmill.ingest.shapes import Shaper
 
-LOOK_BYTES = 1 << 26  # of text, in all
+LOOK_BYTES = 1 << 26  # of each split's text
+ENOUGH = 10_000  # documents or lines, to judge by
 NO_HOOKS = Hooks({}, {})
 UNREADABLE = (InputError, BadRecordError, DamagedError)
 # What names one side of a pair, as in train.en, pt_BR or target.txt. These come first:
@@ -37,12 +38,19 @@ class Seen:
 
     settings: Settings
     splits: list[str] = field(default_factory=list)
-    documents: int = 0  # of train
+    documents: set[int] = field(default_factory=set)  # hashes: copies share a split
     size: int = 0  # bytes of train
     longest: int = 0  # the most tokens that a chat, or a side of a pair, can need
     lines: list[str] = field(default_factory=list)  # the first of its plain text files
     whole: bool = True  # else only the first LOOK_BYTES were read
     trouble: str = ""  # why ingest will stop
+
+    def add_training(self, parts: list[str], size: int, from_text_file: bool) -> None:
+        self.size += size
+        if len(self.documents) < ENOUGH:
+            self.documents.add(hash(tuple(parts)))
+        if from_text_file and len(parts) == 1 and len(self.lines) < ENOUGH:
+            self.lines += parts[0].rstrip().split("\n", ENOUGH)[:ENOUGH]
 
     @property
     def is_list(self) -> bool:
@@ -68,36 +76,40 @@ def look(path: Path, scratch: Path, in_order: list[str]) -> Seen:
 
 
 def _read(files: list[Entry], source: Source, seen: Seen) -> Seen:
-    place = ""
     try:
         inputs = select_files(files, source, NO_HOOKS).inputs
         seen.splits = list(inputs)
         for split, items in inputs.items():
-            size = 0
-            for item in items:
-                place = f"{item.file.name}: "
-                for parts in _documents(item, source, split == "predict"):
-                    lengths = [len(part.encode()) for part in parts]
-                    size += sum(lengths)
-                    # A token has a byte at least, and a template adds a few tokens to each part.
-                    tokens = max(lengths) + 2 if source.kind == "pair" else sum(lengths)
-                    tokens += 32 * (len(parts) + 1) * (source.kind == "chat")
-                    seen.longest = max(seen.longest, tokens)
-                    if split == "train":
-                        seen.documents, seen.size = seen.documents + 1, size
-                        if item.format == "text" and len(parts) == 1 and len(seen.lines) < 10_000:
-                            seen.lines += parts[0].rstrip().split("\n", 10_000)[:10_000]
-                    if size > LOOK_BYTES:
-                        break
-                if size > LOOK_BYTES:
-                    seen.whole = False
-                    break
-    except UNREADABLE as error:
-        line = getattr(error, "line", 0)
-        seen.trouble = f"{place[:-2]}:{line}: {error}" if line else f"{place}{error}"
+            _read_split(items, source, split, seen)
+    except InputError as error:
+        seen.trouble = str(error)
     if not seen.longest and not seen.trouble:
         seen.trouble = "the files hold no text"
     return seen
+
+
+def _read_split(items: list[Input], source: Source, split: str, seen: Seen) -> None:
+    size = 0
+    for item in items:
+        try:
+            for parts in _documents(item, source, split == "predict"):
+                lengths = [len(part.encode()) for part in parts]
+                seen.longest = max(seen.longest, _most_tokens(lengths, source.kind))
+                if split == "train":
+                    seen.add_training(parts, sum(lengths), item.format == "text")
+                if (size := size + sum(lengths)) > LOOK_BYTES:
+                    seen.whole = False
+                    return
+        except (BadRecordError, DamagedError) as error:
+            line = getattr(error, "line", 0)
+            raise InputError(f"{item.file.name}{f':{line}' if line else ''}: {error}") from None
+
+
+def _most_tokens(lengths: list[int], kind: str) -> int:
+    """A token has a byte at least, and BOS, EOS or a template adds a few to each part."""
+    if kind == "chat":
+        return sum(lengths) + 32 * (len(lengths) + 1)
+    return max(lengths) + 2 * (kind == "pair")
 
 
 def _documents(item: Input, source: Source, predict: bool) -> Iterator[list[str]]:
@@ -148,7 +160,7 @@ def _for_rows(rows: list[Any], may_lack_header: bool) -> Iterator[Settings]:
     first = rows[0]
     if isinstance(first, list) or any(key_of(first, name) for name in TURN_COLUMNS):
         yield {"kind": "chat"}
-    if not isinstance(first, dict):
+    if not (first and isinstance(first, dict)):
         yield {}
         return
     sides = first.get("translation", first)
@@ -165,6 +177,8 @@ def _for_rows(rows: list[Any], may_lack_header: bool) -> Iterator[Settings]:
     if mean_length(longest := max(first, key=mean_length)):
         if may_lack_header and len(longest.split()) > 3 and len(longest) > mean_length(longest) / 4:
             names = [f"column{n + 1}" for n in range(len(first))]
+            if len(first) == 2 and all(len(cell.split()) > 1 for cell in first):
+                yield {"kind": "pair", "columns": names, "field": list(names)}
             yield {"columns": names, "field": names[list(first).index(longest)]}
         yield {"field": longest}
 

@@ -130,7 +130,7 @@ def _write(folder: Path, files: Files) -> None:
 
 def _check_room(folder: Path, code: Files, new_params: bool) -> None:
     advice = f"move it, or make the project in a folder of its own, such as {folder / 'corpus'}"
-    for name in [*code, *RULES, layout.TOKENIZERS / "README.md"]:
+    for name in [*code, *RULES, f"{layout.TOKENIZERS}/README.md"]:
         path = folder / name
         for parent in path.parents:
             if parent.is_file():

@@ -84,12 +84,14 @@ def _of_file(corpus: Corpus, file: File, pairs: bool) -> Array:
 
 
 def histogram(lengths: Array, context_length: int) -> list[Bar]:
-    """Bins of equal ratio, with an edge at each power of two, that take in the context length."""
+    """Bins of equal ratio, with an edge at each power of two and at the context length."""
     low = (max(min(int(lengths.min()), context_length), 2) - 1).bit_length() - 1
     high = (max(int(lengths.max()), context_length) - 1).bit_length()
-    steps = 4 if high - low <= 10 else 2
-    edges = np.unique((2 ** (np.arange(low * steps, high * steps + 1) / steps)).astype(np.int64))
-    edges = np.insert(edges, 0, 0) if lengths.min() <= edges[0] else edges
+    low = max(min(low, high - 3), 0)
+    steps = min(max(32 // max(high - low, 1), 2), 8)  # bins to a doubling
+    edges = (2 ** (np.arange(low * steps, high * steps + 1) / steps)).astype(np.int64)
+    edges = np.union1d(edges, [context_length])
+    edges = np.insert(edges, 0, 0) if min(lengths.min(), context_length) <= edges[0] else edges
     counts = np.bincount(np.maximum(np.searchsorted(edges, lengths), 1), minlength=len(edges))
     return list(map(Bar, edges[:-1].tolist(), edges[1:].tolist(), counts[1:].tolist()))
 

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import replace
-from functools import lru_cache
+from functools import cache, lru_cache
 from itertools import groupby
 from typing import Any
 
@@ -77,6 +77,7 @@ class _Reader:
         added = corpus.tokenizer.get_added_tokens_decoder()
         self.special = {id for id, token in added.items() if token.special}
         self.gather = lru_cache(1)(self._open_gather)
+        self.pad = cache(lambda name: open_view(corpus.export, split, name, View(view=view))[1].pad)
 
     def read(self, located: list[trace.Location]) -> list[Window]:
         def row_group(place: int) -> tuple[str, int]:
@@ -114,7 +115,8 @@ class _Reader:
             if self.split == "predict" and not self.corpus.manifest.sources[at.source].keep:
                 before, after = after, before
         passages = self._passages(at, row, targets[: at.stop - at.start])
-        return Window(self.split, at.source, at.window, self.view, passages, before, after)
+        full = self.pad(at.source) == "context"
+        return Window(self.split, at.source, at.window, self.view, passages, before, after, full)
 
     def _passages(
         self, at: trace.Location, row: dict[str, Any], targets: list[bool]

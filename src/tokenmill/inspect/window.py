@@ -67,6 +67,7 @@ class Window:
     passages: list[Passage]
     pad_before: int
     pad_after: int  # up to the context length; under seq2seq, of the source side
+    pads_to_context: bool  # else a batch, by default, pads only up to its longest window
     rank: int | None = None  # that trained on it, if it came from a step
 
     @property
@@ -86,6 +87,11 @@ class Window:
             f"{len(self.tokens):,} tokens, {targets:,} target{'s' * (targets != 1)}"
         )
 
+    def padding(self, count: int) -> str:
+        return f"× {count:,}" + " at most, as a batch pads to its longest" * (
+            not self.pads_to_context
+        )
+
     def show(self, *, color: bool = False, ids: bool = False, width: int = 100) -> str:
         """Each token with its borders. The margin tells targets, context and padding apart."""
 
@@ -93,7 +99,7 @@ class Window:
             return f"\x1b[{style}m{text}\x1b[0m" if color and style != PLAIN else text
 
         def padding(count: int) -> list[str]:
-            return [paint(DIM, f"{'  padding':{GUTTER}}× {count:,}")] if count else []
+            return [paint(DIM, f"{'  padding':{GUTTER}}{self.padding(count)}")] if count else []
 
         lines = [paint(BOLD, self.title), *padding(self.pad_before)]
         for passage in self.passages:
