@@ -192,13 +192,16 @@ def main() -> None:
         crashes = Crashes(project, documents=8000)
         for fault in options.cases:
             counts: Counter[str] = Counter()
-            for stage in FAULTS[fault]:
+            stages = list(FAULTS[fault])
+            for stage in stages:
                 held = crashes.run(fault, stage, rng)
-                counts.update({name: int(ok) for name, ok in held.items()})
+                counts.update({"runs": 1} | {name: int(ok) for name, ok in held.items()})
                 lacking = [name for name, ok in held.items() if not ok]
                 failed |= bool(set(lacking) - {"struck", "dvc.lock whole"})
                 print(fault, "in", stage, *(f"NOT {name}" for name in lacking), flush=True)
-            rows.append({"fault": fault, "runs": len(FAULTS[fault]), **counts})
+                if not held["struck"] and len(stages) < 2 * len(FAULTS[fault]):
+                    stages.append(stage)  # the build ended well all the same, so try again
+            rows.append({"fault": fault, **counts})
     save("crashes", "faults", rows)
     sys.exit(failed)
 

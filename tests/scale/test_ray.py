@@ -14,6 +14,8 @@ import pytest
 from project import ENV, OUTPUTS, STAGES, prose
 from scale.waiting import gone, pid_in, until
 
+from tokenmill.base.executor.cluster import _call
+
 pytestmark = pytest.mark.skipif(not importlib.util.find_spec("ray"), reason="needs the extra `ray`")
 
 # On the doomed node a job never ends. On the other, it waits until one has started there.
@@ -107,3 +109,13 @@ def test_an_address_with_no_cluster_gives_one_message(project, env):
     assert done.returncode == 1
     assert f"no Ray cluster at {address!r}" in done.stderr
     assert done.stderr.count("\n") == 1
+
+
+def test_a_node_without_the_project_or_with_other_libraries_is_named(here):
+    node = f"the Ray node {socket.gethostname()}"
+    unshared = _call(here, Path("scratch"), set(), len, ("ab",))
+    assert str(unshared.error) == f"{node} does not share {here}; mount it there"
+    (here / "scratch").mkdir()
+    other = _call(here, Path("scratch"), {"numpy-0.1"}, len, ("ab",))
+    assert str(other.error) == f"{node} lacks numpy-0.1; install the same versions there"
+    assert _call(here, Path("scratch"), set(), len, ("ab",)).unwrap() == 2
