@@ -8,13 +8,6 @@ from tokenmill.export import shard
 from tokenmill.loader import Corpus
 
 
-@pytest.fixture(scope="session", autouse=True)
-def own_cache(tmp_path_factory):
-    with pytest.MonkeyPatch.context() as patch:
-        patch.setenv("TOKENMILL_CACHE", str(tmp_path_factory.mktemp("cache")))
-        yield
-
-
 @pytest.fixture(scope="session")
 def new_project(tmp_path_factory):
     return lambda: Project(tmp_path_factory.mktemp("project")).set(run={"workers": 1})

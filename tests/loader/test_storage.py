@@ -116,7 +116,7 @@ def test_a_stream_reads_each_row_group_once_and_holds_few(mixed, small_blocks, m
     read = store._read
     monkeypatch.setattr(store, "_read", lambda number: reads.append(number) or read(number))
     held = [len(store._groups) for _ in loader]
-    assert held[0] <= 4 and max(held) <= 9 and len(reads) == len(set(reads)) > 18
+    assert held[0] <= 4 and max(held) <= 12 and len(reads) == len(set(reads)) > 18
 
 
 def test_a_rebuild_never_reaches_a_running_loader(lines):

@@ -32,8 +32,8 @@ def before(limits: Array, width: int) -> Array:
 
 def outside(low: Array, high: Array, width: int) -> Array | None:
     """A mask of the columns that are not from `low` up to `high`, or None if there are none."""
-    mask = ~before(high, width) if high.min() < width else None
-    if low.max() > 0:
+    mask = ~before(high, width) if np.count_nonzero(high - width) else None
+    if np.count_nonzero(low):
         return before(low, width) if mask is None else mask | before(low, width)
     return mask
 
@@ -222,7 +222,7 @@ class Gather:
 
 def attention_mask(padding: Array | None, layout: Layout, width: int) -> Array:
     if padding is None:
-        return np.ones((len(layout.low), width), np.int64)
+        return np.ones((1, width), np.int64).repeat(len(layout.low), 0)  # copying beats filling
     mask = (~padding).astype(np.int64)
     mask[layout.low == layout.high, -1] = 1  # attention over nothing at all can give NaN
     return mask

@@ -11,9 +11,11 @@ from tokenmill.loader import state
 from tokenmill.loader.dataset import StepDataset
 from tokenmill.loader.plan import Step
 from tokenmill.loader.schedule import Schedule
+from tokenmill.loader.stream import StreamedWindows
 
 AHEAD_TOKENS = 1 << 21  # with no workers, the windows of this many tokens are looked up at once
 AHEAD_WINDOWS = 1 << 13
+AHEAD_RUNS = 5  # so many such runs make a stream's block; the first batch does not wait for them
 
 
 def in_runs(steps: Iterator[Step], windows: int) -> Iterator[list[Step]]:
@@ -25,6 +27,15 @@ def in_runs(steps: Iterator[Step], windows: int) -> Iterator[list[Step]]:
             yield run
             run, room = [], windows
     if run:
+        yield run
+
+
+def prefetched(runs: Iterator[list[Step]], store: StreamedWindows) -> Iterator[list[Step]]:
+    """Keep the stream reading what the next few runs need, while this one is trained on."""
+    runs, coming = itertools.tee(runs)
+    for number, run in enumerate(runs):
+        for later in itertools.islice(coming, AHEAD_RUNS if number == 1 else 1):
+            store.prefetch(np.concatenate([step.windows for step in later]))
         yield run
 
 
@@ -55,7 +66,8 @@ class Loader(DataLoader):
     def _in_this_process(self, steps: Iterator[Step]) -> Iterator[tuple[Any, Step]]:
         """DataLoader's own loop costs more than a small batch does, so go round it."""
         most = min(AHEAD_TOKENS // self.dataset.gather.context_length, AHEAD_WINDOWS)
-        for run in in_runs(steps, most):
+        runs, store = in_runs(steps, most), self.dataset.gather.store
+        for run in prefetched(runs, store) if isinstance(store, StreamedWindows) else runs:
             batches = self.dataset.batches([self.sampler.mine(step) for step in run])
             yield from zip(batches, run, strict=True)
 

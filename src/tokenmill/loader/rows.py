@@ -122,7 +122,8 @@ def decode_marks(table: pa.Table, source: Source) -> Array:
 
 def find_rows(first_windows: Array, windows: Array) -> tuple[Array, Array]:
     """Each window's row, and its number in that row."""
-    rows = np.searchsorted(first_windows, windows, "right") - 1
+    order, rows = np.argsort(windows), np.empty_like(windows)  # a search in order is far quicker
+    rows[order] = np.searchsorted(first_windows, windows[order], "right") - 1
     return rows, windows - first_windows[rows]
 
 

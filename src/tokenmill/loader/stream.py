@@ -1,7 +1,7 @@
 """Access with no cache: the row groups in use are read on demand and held in memory."""
 
 from collections.abc import Iterator
-from concurrent.futures import ThreadPoolExecutor
+from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -21,12 +21,12 @@ class Group(NamedTuple):
 
 
 class StreamedWindows:
-    """Holds two blocks for each source, so that the order can pass from one block to the next."""
+    """Holds each source's block and the one after it, and one more that is being read ahead."""
 
     def __init__(self, split: Split, with_marks: bool, extra_tokens: int) -> None:
         self.split, self.with_marks = split, with_marks
-        self.limit_tokens = 2 * BLOCK_TOKENS * len(split.sources) + extra_tokens
-        self._groups: dict[int, Group] = {}  # the one used longest ago comes first
+        self.limit_tokens = BLOCK_TOKENS * (2 * len(split.sources) + 1) + extra_tokens
+        self._groups: dict[int, Future[Group]] = {}  # the one used longest ago comes first
 
     def __getstate__(self) -> dict[str, Any]:
         return self.__dict__ | {"_groups": {}}
@@ -46,20 +46,33 @@ class StreamedWindows:
             rows.decode_marks(table, source) if self.with_marks else None,
         )
 
+    def _request(self, wanted: list[int]) -> None:
+        """Begin to read the row groups that are not held, and forget others to make room."""
+        held = {number: self._groups.pop(number) for number in wanted if number in self._groups}
+        if missing := [number for number in wanted if number not in held]:
+            tokens = self.split.group_tokens
+            excess = tokens[[*self._groups, *wanted]].sum() - self.limit_tokens
+            while excess > 0 and self._groups:
+                oldest = next(iter(self._groups))
+                excess -= tokens[oldest]
+                del self._groups[oldest]
+            threads = ThreadPoolExecutor(THREADS)  # never kept, as threads do not survive a fork
+            held |= {number: threads.submit(self._read, number) for number in missing}
+            threads.shutdown(wait=False)
+        self._groups |= held
+
+    def prefetch(self, windows: Array) -> None:
+        self._request(np.unique(self.split.group_of(windows)).tolist())
+
     def _by_group(self, windows: Array) -> Iterator[tuple[Group, Array, Array]]:
         """Each row group that has some of the windows, their places among them, and their spans."""
         wanted = dict(places_by_value(self.split.group_of(windows)))
-        held = {number: self._groups.pop(number) for number in wanted if number in self._groups}
-        if missing := [number for number in wanted if number not in held]:
-            excess = self.split.group_tokens[[*self._groups, *wanted]].sum() - self.limit_tokens
-            while excess > 0 and self._groups:
-                excess -= len(self._groups.pop(next(iter(self._groups))).tokens)
-            with ThreadPoolExecutor(THREADS) as threads:
-                held.update(zip(missing, threads.map(self._read, missing), strict=True))
-        self._groups |= held
+        self._request(list(wanted))
         length = self.split.manifest.context_length
         for number, places in wanted.items():
-            group = held[number]
+            reading = self._groups.pop(number)  # so that a read that failed is tried again
+            group = reading.result()
+            self._groups[number] = reading
             spans = rows.find_spans(group.rows, group.first_windows, windows[places], length)
             yield group, places, spans
 
