@@ -1,5 +1,5 @@
 # yaml-language-server: $schema=params.schema.json
-# Every key is described in docs/params.md.
+# tokenmill's docs/params.md describes each key. Keys may be left out, but DVC needs every section.
 
 downloads: {}            # name: {url, sha256} or {hub, config, revision}; lands in data/downloads/NAME
 

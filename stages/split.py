@@ -12,7 +12,7 @@ def main(params: Params) -> str:
     by_shard = windowed.fact("streams", list[dict[str, Stream]])
     streams = list(zip(windowed.shards, by_shard, strict=True))
     check_apart(streams)
-    taken, tallies = take_windows(streams, params)
+    taken, tallies = take_windows(streams, windowed.ledger["assign"], params)
     index = windowed.after("split", tallies, taken=taken)
     index.write(SPLIT)
     return index.summary("split")

@@ -7,10 +7,10 @@ from tokenmill.base.layout import ASSIGNED, CLEANED, INGESTED, TOKENIZED, VOCAB,
 from tokenmill.base.ledger import by_source
 from tokenmill.base.params import Params
 from tokenmill.base.stage import run_stage
-from tokenmill.base.tokens import TOKENIZER_FILE, VOCAB_FACTS, Frame, VocabFacts
+from tokenmill.base.tokens import TOKENIZER_FILE, VOCAB_FACTS, VocabFacts
 from tokenmill.format import TOKENIZER
 from tokenmill.tokenize.plan import plan_source
-from tokenmill.tokenize.shard import count_prefix, tokenize_shard
+from tokenmill.tokenize.shard import measure_frame, tokenize_shard
 
 
 def main(params: Params) -> str:
@@ -21,6 +21,7 @@ def main(params: Params) -> str:
         name: plan_source(source, params.tokenize.of(name), vocab, tokenizer.parent)
         for name, source in params.exported.items()
     }
+    frames = {name: measure_frame(tokenizer, plan) for name, plan in plans.items()}
 
     jobs = [
         Job(
@@ -35,10 +36,7 @@ def main(params: Params) -> str:
         "tokenize",
         by_source(zip((shard.source for shard in assigned.shards), tallies, strict=True)),
         vocab=vocab,
-        frames={
-            name: Frame(plan.frame.head, plan.frame.tail, count_prefix(tokenizer, plan.prefix))
-            for name, plan in plans.items()
-        },
+        frames=frames,
         template=next((plan.template for plan in plans.values() if plan.template), ""),
     )
     index.write(TOKENIZED)

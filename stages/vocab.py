@@ -12,7 +12,7 @@ def main(params: Params) -> str:
     chats = any(source.kind == "chat" for source in params.exported.values())
     folder, origin = build_tokenizer(params.vocab, Index.read(ASSIGNED).shards, chats)
     folder.write(VOCAB / TOKENIZER)
-    facts = folder.facts(params.vocab.type != "pretrained", params.vocab.pad_to_multiple)
+    facts = folder.facts(params.vocab)
     write_json(VOCAB / VOCAB_FACTS, facts)
     return f"vocab: {facts.size:,} tokens {origin}"
 

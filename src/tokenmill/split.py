@@ -20,22 +20,24 @@ def check_apart(streams: Streams) -> None:
                 raise AssertionError(f"two splits of {shard} share tokens: {by_split}")
 
 
-def take_windows(streams: Streams, params: Params) -> tuple[list[dict[str, int]], dict[str, Tally]]:
+def take_windows(
+    streams: Streams, assigned: dict[str, Tally], params: Params
+) -> tuple[list[dict[str, int]], dict[str, Tally]]:
     """How many of each stream's windows to export: under a cap, the first of each source."""
     taken: list[dict[str, int]] = [{} for _ in streams]
     tallies = {name: Tally("windows") for name in params.exported}
     for split in get_args(SplitName):
-        sizes: dict[str, int] = {}
+        sizes = {name: 0 for name, tally in assigned.items() if f"in {split}" in tally.notes}
         for shard, by_split in streams:
             if split in by_split:
-                sizes[shard.source] = sizes.get(shard.source, 0) + by_split[split].windows
+                sizes[shard.source] += by_split[split].windows
         room = _quotas(sizes, split, params)
         for name, size in sizes.items():
             if not size:
                 raise InputError(
                     f"source {name}: the {split} split has no window: its text is too little to "
-                    "predict from, or window dropped it all; see the lines above, "
-                    "and change window.too_long, window.min_length or the split's size"
+                    "predict from, or all of it was dropped; see the summaries of tokenize and "
+                    "window, and change what dropped it, or the split's size"
                 )
             tallies[name].came += size
             tallies[name].drop("over split.limit", size - room[name])

@@ -42,6 +42,23 @@ def test_identical_documents_share_a_split_across_sources_with_other_shares(proj
     assert len(valid) > 60
 
 
+def test_a_document_gets_one_split_whatever_its_unit(project):
+    documents = [text.replace(" ", "\n", 1) for text in prose(300)]
+    project.source("a.jsonl", documents).source("b.jsonl", documents)
+    project.build(vocab=BYTES, clean={"overrides": {"b": {"unit": "line"}}})
+    held = texts(project, "test")
+    whole = [text for text in held if "\n" in text]
+    assert whole and held == whole + "\n".join(whole).split("\n")
+
+
+def test_another_sources_share_never_adds_to_a_ready_made_split(project):
+    project.source("a.jsonl", prose(300)).write("b/train.jsonl", prose(200))
+    project.write("b/test.jsonl", ["given"])
+    manifest = project.build(sources={"b": {"path": "data/raw/b"}}, vocab=BYTES).manifest
+    assert manifest["sources"]["b"]["splits"]["test"]["documents"] == 1
+    assert "in test whose text is also in train" in project.said[3]
+
+
 @pytest.mark.parametrize("authors", [10, 150])
 def test_a_group_is_never_divided(project, authors):
     rows = [{"text": f"{n % authors} {n}", "author": n % authors} for n in range(600)]

@@ -2,7 +2,7 @@ import json
 
 import pytest
 from project import NO_HOLDOUT, chat, scored
-from tokenizers import Tokenizer, models, normalizers, processors
+from tokenizers import AddedToken, Tokenizer, models, normalizers, processors
 
 from tokenmill.base.errors import InputError
 
@@ -165,3 +165,71 @@ def test_a_conversation_that_the_template_refuses_can_be_skipped(project):
     project.build(tokenize={"template": "strict.jinja"}, split=NO_HOLDOUT)
     assert "dropped 1 refused by the chat template" in project.said[4]
     assert len(project.rows()) == 1
+
+
+def test_a_split_whose_chats_are_all_refused_is_an_error(project):
+    template = "{% for m in messages if m.role != 'system' %}{{ m.content }}{% endfor %}"
+    (project.root / "data/tokenizers/strict.jinja").write_text(template)
+    project.source("a.jsonl", CHATS[1:], kind="chat", on_error="skip")
+    with pytest.raises(InputError, match="the train split has no window"):
+        project.build(tokenize={"template": "strict.jinja"}, split=NO_HOLDOUT)
+
+
+def sentencepiece_folder(project, **config):
+    """A tokenizer in the manner of Llama 2's, whose end-of-turn token swallows white space."""
+    pieces = ["<unk>", "<s>", "</s>", *"▁\nab"]
+    model = models.BPE({p: i for i, p in enumerate(pieces)}, [], unk_token="<unk>")
+    tokenizer = Tokenizer(model)
+    steps = [normalizers.Prepend("▁"), normalizers.Replace(" ", "▁")]
+    tokenizer.normalizer = normalizers.Sequence(steps)
+    tokenizer.add_special_tokens(
+        [*pieces[:3], AddedToken("<|end|>", rstrip=True, normalized=False)]
+    )
+    folder = project.root / "data/tokenizers/own"
+    folder.mkdir()
+    tokenizer.save(str(folder / "tokenizer.json"))
+    template = "{% for m in messages %}{{ bos_token + ' ' + m.content }}<|end|>\n{% endfor %}"
+    config |= {"tokenizer_class": "LlamaTokenizer", "bos_token": "<s>", "chat_template": template}
+    (folder / "tokenizer_config.json").write_text(json.dumps(config))
+    return folder
+
+
+@pytest.mark.parametrize("config", [{}, {"legacy": True}, {"add_prefix_space": False}])
+def test_llama_style_ids_are_transformers_and_the_end_of_turn_is_a_target(project, config):
+    from transformers import AutoTokenizer
+
+    auto = AutoTokenizer.from_pretrained(sentencepiece_folder(project, **config))
+    talk = chat("a", "b", "a", "b")
+    build(project, [talk], vocab={"type": "pretrained", "name": "own"})
+    assert project.ids() == auto.apply_chat_template(talk["messages"])["input_ids"]
+    assert scored(project) == [["▁ b <|end|>"] * 2]
+
+
+def test_examples_by_turn_are_refused_where_the_last_reply_is_printed_differently(project):
+    template = "{% for m in messages %}{{ m.role + ':' + m.content }}{% endfor %}{{ eos_token }}"
+    with pytest.raises(InputError, match="prints a last reply in a way of its own"):
+        build(project, CHATS, template, window={"examples": "turn"})
+
+
+def test_tool_results_that_share_a_turn_are_cut_together(project):
+    template = (
+        "{% for m in messages %}{% if loop.first or loop.previtem.role != m.role %}"
+        "{{ m.role[0] | upper }}{% endif %}{{ m.content }};{% endfor %}"
+    )
+    turns = [
+        ("user", "1"),
+        ("assistant", "2"),
+        ("tool", "3"),
+        ("tool", "4"),
+        ("user", "5"),
+        ("assistant", "6"),
+    ]
+    chats = [{"messages": [{"role": role, "content": text} for role, text in turns]}]
+    build(
+        project,
+        chats,
+        template,
+        vocab={"type": "byte"},
+        window={"context_length": 9, "too_long": "keep_end"},
+    )
+    assert project.text() == "U5;A6;"

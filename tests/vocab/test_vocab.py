@@ -4,7 +4,7 @@ import sys
 
 import pytest
 from project import NO_HOLDOUT, prose
-from tokenizers import Tokenizer, models, pre_tokenizers, processors
+from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 
 from tokenmill.base.errors import InputError
 
@@ -43,6 +43,29 @@ def test_fitting_sees_no_held_out_text(project, kind):
     vocab = project.tokenizer.get_vocab()
     assert "learn" in vocab
     assert not [token for token in vocab if "sec" in token]
+
+
+@pytest.mark.parametrize("size", [300, 8192], ids=["words to spare", "merges run out"])
+def test_bpe_has_the_merges_that_tokenizers_finds(project, size):
+    documents = [*prose(150), "a        b\n" * 100]
+    project.source("a.jsonl", documents).build(vocab={"size": size}, split=NO_HOLDOUT)
+    reference = Tokenizer(models.BPE())
+    reference.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    alphabet = pre_tokenizers.ByteLevel.alphabet()
+    trainer = trainers.BpeTrainer(
+        vocab_size=size - 5, initial_alphabet=alphabet, show_progress=False
+    )
+    reference.train_from_iterator(documents, trainer)
+    ours, theirs = (
+        json.loads(t.to_str())["model"]["merges"] for t in (project.tokenizer, reference)
+    )
+    assert ours == theirs
+
+
+def test_a_respelled_end_token_replaces_the_tokenizers_own(project, hub):
+    vocab = {"type": "pretrained", "name": "google-t5/t5-small", "special": {"eos": "<end>"}}
+    project.source("a.txt", "Hello").build(vocab=vocab, split=NO_HOLDOUT)
+    assert project.text() == "Hello<end>"
 
 
 def test_an_alphabet_covers_every_split(project):

@@ -17,7 +17,7 @@ Sizes = dict[int, int | float]  # a share or a count, for each split to carve
 
 def hold_out(table: SideTable, params: Params) -> dict[str, str]:
     """Set the split of each record that has no ready-made one. Return each source's method."""
-    methods, hashed = {}, []
+    methods, carved, hashed = {}, [], []
     for name in params.exported:
         settings = params.split.of(name)
         given = {shard.split for shard, _ in table.each(name)}
@@ -32,10 +32,11 @@ def hold_out(table: SideTable, params: Params) -> dict[str, str]:
             pool.cut_by_position(sizes)
         else:
             pool.store(_by_hash(keys, sizes, settings.seed))
-            hashed.append((pool, keys))
-        pool.refuse_empty(sizes, methods[name])
-    if len(hashed) > 1:
-        _agree_across_sources(hashed)
+            hashed.append((pool, keys, sizes))
+        carved.append((pool, sizes))
+    _agree_across_sources(hashed)
+    for pool, sizes in carved:
+        pool.refuse_empty(sizes, methods[pool.name])
     return methods
 
 
@@ -49,7 +50,8 @@ class Pool:
         self.shards: list[Shard] = [shard for shard, _ in found]
         self.slices = [rows for _, rows in found]
         self.plain = self.source.kind == "text" and not (self.source.group or self.source.keep)
-        self.cuttable = self.plain and params.clean.of(name).unit == "document"
+        self.divided = self.source.kind == "text" and params.clean.of(name).unit != "document"
+        self.cuttable = self.plain and not self.divided
 
     def column(self, name: str) -> Array:
         return self.table.column(name, self.shards)
@@ -64,7 +66,7 @@ class Pool:
 
     def keys(self, by: str) -> Array:
         """For each record, the hash of its group, or else of its whole document or unit."""
-        hashes = self.column("hash")
+        hashes = self.column("document_hash" if by == "document" and self.divided else "hash")
         opens = run_starts(self.column("document")) if by == "document" else self.column("starts")
         if not opens.all():
             opens[0] = True
@@ -130,7 +132,7 @@ class Pool:
         if TRAIN not in present:
             raise InputError(
                 f"source {self.name}: split.valid and split.test, by {method}, leave nothing to "
-                "train on; lower them, or add text"
+                "train on; lower them. A whole number counts documents, or the units of clean.unit"
             )
         for held in sorted(sizes.keys() - present):
             raise InputError(
@@ -153,9 +155,11 @@ def _by_hash(keys: Array, sizes: Sizes, seed: int) -> Array:
     return split
 
 
-def _agree_across_sources(hashed: list[tuple[Pool, Array]]) -> None:
-    """What one source holds out, so do the others, though their shares or counts differ."""
+def _agree_across_sources(hashed: list[tuple[Pool, Array, Sizes]]) -> None:
+    """What one source holds out, so do the others that carve that split, whatever their shares."""
     for held in (VALID, TEST):
-        chosen = distinct(np.concatenate([keys[pool.load() == held] for pool, keys in hashed]))
-        for pool, keys in hashed:
-            pool.store(np.where(among(keys, chosen), np.int8(held), pool.load()))
+        carving = [(pool, keys) for pool, keys, sizes in hashed if held in sizes]
+        if len(carving) > 1:
+            chosen = distinct(np.concatenate([keys[pool.load() == held] for pool, keys in carving]))
+            for pool, keys in carving:
+                pool.store(np.where(among(keys, chosen), np.int8(held), pool.load()))

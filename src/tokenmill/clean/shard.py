@@ -7,7 +7,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tokenmill.base.arrays import Array, lists, mix, numbers, ranges, run_sums, unlist, utf8
+from tokenmill.base.arrays import (
+    Array,
+    lists,
+    mix,
+    numbers,
+    ranges,
+    run_starts,
+    run_sums,
+    unlist,
+    utf8,
+)
 from tokenmill.base.examples import examples_of
 from tokenmill.base.hashes import hash_spans
 from tokenmill.base.ledger import Example, Tally
@@ -48,7 +58,9 @@ def clean_shard(
     records = with_columns(records, chars=_count_chars(records))
     tally.note("characters in", numbers(records["chars"]).sum())
     as_ingested = np.ones(len(records), bool)
-    if task.kind == "text" and clean.unit != "document":
+    divided = task.kind == "text" and clean.unit != "document"
+    if divided:
+        document_hashes = _hash_records(_edit(records, clean)[0], task.kind)
         records, as_ingested = cut_units(records, following and read_table(following), clean.unit)
     records, edited = _edit(records, clean)
     tally.came = len(records)
@@ -75,6 +87,9 @@ def clean_shard(
     stored = stored.select(CLEANED_SCHEMA.names).cast(CLEANED_SCHEMA)
     if not (kept := verdicts.codes == 0).all():
         stored = stored.filter(kept)
+    if divided:  # on its first unit, so that a document gets one split whatever `unit` is
+        origin = numbers(stored["origin"])
+        stored = with_columns(stored, document_hash=document_hashes[origin] * run_starts(origin))
     if clean.dedup == "near":
         stored = with_columns(stored, **signatures(records.filter(kept)))
     write_table(folder / "records", stored)

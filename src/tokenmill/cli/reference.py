@@ -17,7 +17,8 @@ INTRODUCTION = f"""\
 # Params
 
 Every key of `params.yaml`. An unknown key or a wrong value stops the first stage, with the
-key's name. A key may be left out, but `dvc exp run -S` sets only keys that the file has.
+key's name. DVC needs every section, if only as `{{}}`. A key in one may be left out, but
+`dvc exp run -S` sets only keys that the file has.
 
 The file's first line points editors that have a YAML language server to `{SCHEMA}`, so
 they complete and check it. `python -m tokenmill.cli.reference` makes that file and this page

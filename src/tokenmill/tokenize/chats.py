@@ -17,12 +17,16 @@ from tokenmill.tokenize.spec import alias
 from tokenmill.tokenize.template import Part, Template, TemplateError
 
 
-def render_chats(records: pa.Table, plan: Plan, encoder: Encoder, tally: Tally) -> pa.Table:
-    """The records with the parts that the template makes of their turns."""
+def load_template(plan: Plan, encoder: Encoder) -> Template:
     try:
-        template = Template(plan.template, encoder.special, plan.spellings)
+        return Template(plan.template, encoder.special, plan.spellings)
     except TemplateError as error:
         raise InputError(f"the chat template: {error}; mend it, or set tokenize.template") from None
+
+
+def render_chats(records: pa.Table, plan: Plan, encoder: Encoder, tally: Tally) -> pa.Table:
+    """The records with the parts that the template makes of their turns."""
+    template = load_template(plan, encoder)
     head, tail = ("".join(map(alias, ids)) for ids in (plan.frame.head, plan.frame.tail))
     prompts = numbers(records["split"]) == SPLITS.index("predict")
     rows, chats = [], []
@@ -41,8 +45,8 @@ def render_chats(records: pa.Table, plan: Plan, encoder: Encoder, tally: Tally) 
             continue
         rows.append(row)
         chats.append(_framed(parts, head, "" if prompts[row] else tail))
-    for key, count in template.unread.items():
-        tally.note(f"turns whose {key} the template does not read", count)
+    for what, count in template.losses.items():
+        tally.note(what, count)
     roles = pa.array([[role for role, _ in parts] for parts in chats], pa.list_(pa.uint8()))
     texts = pa.array([[text for _, text in parts] for parts in chats], pa.list_(pa.string()))
     kept = records.drop_columns(["roles", "texts"]).take(np.array(rows, int))
@@ -96,21 +100,22 @@ def _cut(roles: list[int], texts: list[str], encoder: Encoder) -> Ids:
     given that prompt could never produce it. There the two sides are encoded apart.
     """
     text, ends = "".join(texts), np.array(list(accumulate(map(len, texts))))
-    encodings, cuts = [encoder.tokenizer.encode(text)], [0]
-    spans = np.array(encodings[0].offsets).reshape(-1, 2)
+    ids, spans = _encode(text, 0, encoder)
     replies = ends[np.array(roles) == Role.SEPARATOR]
-    begun, ended = (
-        np.searchsorted(spans[:, 0], replies),
-        np.searchsorted(spans[:, 1], replies + 1),
-    )
-    if (begun > ended).any():
-        cuts += replies[begun > ended].tolist()
-        encodings = encoder.tokenizer.encode_batch([text[a:b] for a, b in pairwise([*cuts, None])])
-    token_ends = np.concatenate(
-        [
-            cut + np.array(e.offsets).reshape(-1, 2)[:, 1]
-            for cut, e in zip(cuts, encodings, strict=True)
-        ]
-    )
-    lengths = np.bincount(np.searchsorted(ends, token_ends), minlength=len(texts))
-    return Ids(Ids.of([encoding.ids for encoding in encodings]).values, offsets_of(lengths))
+    begun, ended = np.searchsorted(spans[:, 0], replies), np.searchsorted(spans[:, 1], replies + 1)
+    if crossed := replies[begun > ended].tolist():
+        pieces = [_encode(text[a:b], a, encoder) for a, b in pairwise([0, *crossed, len(text)])]
+        ids, spans = map(np.concatenate, zip(*pieces, strict=True))
+    lengths = np.bincount(np.searchsorted(ends, spans[:, 1]), minlength=len(texts))
+    return Ids(ids, offsets_of(lengths))
+
+
+def _encode(text: str, start: int, encoder: Encoder) -> tuple[Array, Array]:
+    """The ids of a text that lies at `start`, and the characters from and to which each reaches."""
+    encoding = encoder.tokenizer.encode(text)
+    ids, spans = np.array(encoding.ids, np.uint32), np.array(encoding.offsets, int).reshape(-1, 2)
+    # A special token may swallow the white space after it, which can be another part's.
+    for place in np.flatnonzero(np.isin(ids, list(encoder.special.values()))):
+        begin, end = spans[place]
+        spans[place, 1] = begin + len(text[begin:end].rstrip())
+    return ids, spans + start

@@ -4,10 +4,12 @@ from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
+from msgspec.structs import replace
 
 from tokenmill.base.arrays import Array, gather, lists, numbers, offsets_of, ranges, unlist, utf8
 from tokenmill.base.ledger import Tally
 from tokenmill.base.shards import LEFT_OUT, read_cleaned, read_table, write_table
+from tokenmill.base.tokens import Frame
 from tokenmill.format import Role
 from tokenmill.tokenize.encoder import load_encoder
 from tokenmill.tokenize.engines import Engine
@@ -53,9 +55,17 @@ def tokenize_shard(
     return tally
 
 
-def count_prefix(tokenizer: Path, prefix: str) -> int:
-    """Its tokens, but for a last space, which belongs to the word after it."""
-    return len(load_encoder(tokenizer).tokenizer.encode(prefix.rstrip(" "))) if prefix else 0
+def measure_frame(tokenizer: Path, plan: Plan) -> Frame:
+    """The plan's frame, with what only the tokenizer and the template can tell."""
+    if plan.template:
+        from tokenmill.tokenize.chats import load_template
+
+        alike = load_template(plan, load_encoder(tokenizer)).replies_alike
+        return replace(plan.frame, replies_alike=alike)
+    if prefix := plan.prefix.rstrip(" "):  # a last space belongs to the word after it
+        count = len(load_encoder(tokenizer).tokenizer.encode(prefix))
+        return replace(plan.frame, prefix_tokens=count)
+    return plan.frame
 
 
 def _with_prefix(records: pa.Table, prefix: str) -> pa.StringArray:

@@ -22,6 +22,8 @@ Part = tuple[Role, str]
 MARK = re.compile(f"<{SECRET}@([0-9]+)>")
 ALIAS = re.compile(f"<{SECRET}:[0-9]+>")
 ESCAPE = f"<{SECRET}!"
+ROLES = {role.name.lower(): role for role in Role}
+REPLY_ROLES = (Role.SEPARATOR, Role.ASSISTANT, Role.TRAILER)
 
 
 class TemplateError(Exception):
@@ -36,7 +38,7 @@ class Template:
     def __init__(self, source: str, special: dict[str, int], names: dict[str, str]) -> None:
         """`special` has each special token's id; `names` has spellings by `bos_token` and so on."""
         self.source, self.names = source, names
-        self.unread: Counter[str] = Counter()  # the turns with each key that it never mentions
+        self.losses: Counter[str] = Counter()  # what it has not printed of the messages so far
         # Message text that spells a special token is escaped, so that only the template's own
         # spellings turn into aliases.
         self.escapes = {spelling: f"{ESCAPE}{i}>" for spelling, i in special.items()}
@@ -53,30 +55,40 @@ class Template:
         prompt = prompt and messages[-1]["role"] != "assistant"
         opening, texts = self._render(messages, tools, prompt)
         parts: list[Part] = []
+        tool_header = ""
         for message, text in zip(messages, texts, strict=True):
-            role = Role[message["role"].upper()]
-            header = self.headers.get(role, "")
-            if not parts and text:  # a template may put its opening inside the first turn
-                at = max(text.find(header), 0)
+            role, content = ROLES[message["role"]], message["content"].strip()
+            content = self._finish(content) if ESCAPE in content else content
+            if not text:
+                moved = role == Role.SYSTEM and content in opening + "".join(texts)
+                if content and not moved:
+                    raise TemplateError(f"it leaves out the {message['role']} turn")
+                continue
+            if content not in text:
+                self.losses["turns that the template changed"] += 1
+            if not parts:  # a template may put its opening inside the first turn
+                at = max(text.find(self.headers.get(role, "")), 0)
                 parts.append((Role.SYSTEM, opening + text[:at]))
                 text = text[at:]
-            if role == Role.ASSISTANT and text:
-                start = text.find(header) + len(header) if header in text else 0
-                end = text.rfind(self.closer, start) if self.closer else -1
-                end = len(text) if end < 0 else end + len(self.closer)
-                reply = (text[:start], text[start:end], text[end:])
-                parts += zip((Role.SEPARATOR, Role.ASSISTANT, Role.TRAILER), reply, strict=True)
-            elif text:
+            if role == Role.ASSISTANT:
+                parts += zip(REPLY_ROLES, self._cut_reply(text), strict=True)
+            elif role == parts[-1][0] == Role.TOOL and not text.startswith(tool_header):
+                parts[-1] = (role, parts[-1][1] + text)  # results that share one turn
+            else:
                 parts.append((role, text))
-            elif message["content"].strip() and role != Role.SYSTEM:
-                raise TemplateError(f"it leaves out a {message['role']} turn")
-            elif self._finish(message["content"].strip()) not in opening + "".join(texts):
-                raise TemplateError("it leaves out the system turn")
+                tool_header = text[: max(text.find(content), 0)] if role == Role.TOOL else ""
         if prompt and parts:
             role, text = parts.pop()
             cue = self.cue if text.endswith(self.cue) else ""
             parts += [(role, text.removesuffix(cue)), (Role.SEPARATOR, cue)]
         return parts
+
+    def _cut_reply(self, turn: str) -> tuple[str, str, str]:
+        header = self.headers[Role.ASSISTANT]
+        start = turn.find(header) + len(header) if header in turn else 0
+        end = turn.rfind(self.closer, start) if self.closer else -1
+        end = len(turn) if end < 0 else end + len(self.closer)
+        return turn[:start], turn[start:end], turn[end:]
 
     def _messages(self, turns: list[Part]) -> tuple[list[Message], Any]:
         """What transformers would be given. Tools that the template would drop become text."""
@@ -89,7 +101,10 @@ class Template:
             elif role == Role.DETAILS:
                 details = json.loads(text)
                 messages[-1].update(details)
-                self.unread.update(key for key in details if key not in self.source)
+                unread = (key for key in details if key not in self.source)
+                self.losses.update(
+                    f"turns whose {key} the template does not read" for key in unread
+                )
             elif role != Role.CALLS:
                 messages.append(Message(role=Role(role).name.lower(), content=text))
             elif self.shows_calls:
@@ -142,6 +157,7 @@ class Template:
         }
         closer = ALIAS.search(turns[3].partition(word)[2])
         self.closer = closer[0] if closer else ""
+        self.replies_alike = self._cut_reply(turns[1])[:2] == self._cut_reply(turns[3])[:2]
 
 
 class _GenerationTag(Extension):

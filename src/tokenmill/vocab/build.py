@@ -38,6 +38,6 @@ def build_tokenizer(vocab: Vocab, shards: list[Shard], chats: bool) -> tuple[Tok
         added = len(set(special.values())) - (vocab.type in ("word", "wordpiece"))
         tokenizer = fit.FITTERS[vocab.type](texts, vocab.size - added, unknown)
         origin = f"by {vocab.type}, fitted on {sum(map(len, texts)):,} characters"
-    ordinary = tokenizer.get_vocab().keys() - {unknown}
+    ordinary = tokenizer.get_vocab().keys() - {getattr(tokenizer.model, "unk_token", None)}
     tokenizer.add_special_tokens([token for token in special.values() if token not in ordinary])
     return TokenizerFolder(tokenizer, special), origin

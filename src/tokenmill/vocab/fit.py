@@ -10,6 +10,8 @@ from tokenizers import Tokenizer, decoders, models, pre_tokenizers, trainers
 from tokenmill.base.errors import InputError
 from tokenmill.base.tokens import BYTE_SYMBOLS
 
+PIECE_CHARS = 1 << 16
+
 
 def characters(alphabet: list[str], unknown: str) -> Tokenizer:
     vocab = {token: i for i, token in enumerate(dict.fromkeys([*alphabet, unknown]))}
@@ -24,14 +26,39 @@ def raw_bytes() -> Tokenizer:
 
 
 def bpe(texts: list[str], size: int, unknown: str) -> Tokenizer:
+    _need_room(size, 256, "bytes")
+    # gigatoken finds the merges that `tokenizers` does, several times as fast. But once every word
+    # is one token it goes on, with merges that never occur. That cannot be with words to spare.
+    if _has_more_words(texts, size):
+        return _bpe_by_gigatoken(texts, size)
+    tokenizer = _on_bytes(models.BPE())
+    trainer = trainers.BpeTrainer(
+        vocab_size=size, initial_alphabet=list(BYTE_SYMBOLS), show_progress=False
+    )
+    tokenizer.train_from_iterator(texts, trainer)
+    return tokenizer
+
+
+def _has_more_words(texts: list[str], count: int) -> bool:
+    cut = pre_tokenizers.ByteLevel(add_prefix_space=False).pre_tokenize_str
+    words: set[str] = set()
+    for text in texts:
+        for start in range(0, len(text), PIECE_CHARS):
+            found = cut(text[start : start + PIECE_CHARS])
+            words.update(word for word, _ in (found[1:-1] if len(text) > PIECE_CHARS else found))
+            if len(words) > count:
+                return True
+    return False
+
+
+def _bpe_by_gigatoken(texts: list[str], size: int) -> Tokenizer:
     import gigatoken
 
     def spell(piece: bytes) -> str:
         return "".join(BYTE_SYMBOLS[byte] for byte in piece)
 
-    _need_room(size, 256, "bytes")
     border = b"\xff"  # in no UTF-8 text
-    with _silence():  # gigatoken finds the merges that `tokenizers` does, sooner, but it talks
+    with _silence():  # it prints its progress
         sample = border.join(text.encode() for text in texts)
         pieces, merges = gigatoken.train_bpe(sample, size, [], separator=border)
     symbols = dict.fromkeys(spell(pieces[i]) for i in sorted(pieces))

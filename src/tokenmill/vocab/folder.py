@@ -7,6 +7,7 @@ from typing import Any
 from tokenizers import Tokenizer
 
 from tokenmill.base.layout import write_json
+from tokenmill.base.params import Vocab
 from tokenmill.base.tokens import CONFIG_FILE, TEMPLATE_FILE, TOKENIZER_FILE, VocabFacts
 
 # The roles that transformers knows, with their usual spellings, the likeliest first.
@@ -34,13 +35,17 @@ class TokenizerFolder:
         missing = [t for t in self.special.values() if self.tokenizer.token_to_id(t) is None]
         self.tokenizer.add_special_tokens(missing)
 
-    def facts(self, fitted: bool, multiple: int) -> VocabFacts:
+    def facts(self, vocab: Vocab) -> VocabFacts:
         ids = self.tokenizer.get_vocab()
         largest = max(ids.values())
         head, tail = self._own_frame()
+        if head and "bos" in vocab.special:
+            head = [ids[vocab.special["bos"]]]
+        if "eos" in vocab.special:
+            tail = [ids[vocab.special["eos"]]]
         return VocabFacts(
-            fitted=fitted,
-            size=-(-(largest + 1) // multiple) * multiple,
+            fitted=vocab.type != "pretrained",
+            size=-(-(largest + 1) // vocab.pad_to_multiple) * vocab.pad_to_multiple,
             dtype="uint8" if largest < 1 << 8 else "uint16" if largest < 1 << 16 else "uint32",
             special={role: ids[token] for role, token in self.special.items()},
             head=head,

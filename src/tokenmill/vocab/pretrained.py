@@ -43,12 +43,23 @@ def _from_folder(name: str, folder: Path, chats: bool) -> TokenizerFolder:
     if (folder / TEMPLATE_FILE).exists():
         template = (folder / TEMPLATE_FILE).read_text("utf-8")
     loaded = _from_json(folder / TOKENIZER_FILE, config, template)
-    if chats and config.get("tokenizer_class") in ("GPT2Tokenizer", "GPT2TokenizerFast"):
-        # A tuned model gets its prompts from `apply_chat_template`, and for this class
-        # transformers puts GPT-2's pre-tokenizer in place of the file's (SmolLM2 has another).
-        prefix = bool(config.get("add_prefix_space"))
-        loaded.tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=prefix)
+    if chats:
+        _cut_as_transformers_does(loaded.tokenizer, config)
     return loaded
+
+
+def _cut_as_transformers_does(tokenizer: Tokenizer, config: dict[str, Any]) -> None:
+    """A tuned model gets its prompts from `apply_chat_template`, and for these two classes
+    transformers has a pre-tokenizer of its own, which may not be that of tokenizer.json."""
+    name = str(config.get("tokenizer_class")).removesuffix("Fast")
+    if name == "GPT2Tokenizer":
+        prefix = bool(config.get("add_prefix_space"))
+        tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=prefix)
+    elif name == "LlamaTokenizer" and "Prepend" in repr(tokenizer.normalizer):
+        scheme = "always" if config.get("legacy") else "first"
+        scheme = "never" if config.get("add_prefix_space") is False else scheme
+        tokenizer.normalizer = None
+        tokenizer.pre_tokenizer = pre_tokenizers.Metaspace(prepend_scheme=scheme, split=False)
 
 
 def _from_json(path: Path, config: dict[str, Any], template: str | None) -> TokenizerFolder:

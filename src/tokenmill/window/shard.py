@@ -88,6 +88,13 @@ def refuse_too_long(source: str, results: list[Windowed], window: Window) -> Non
 
 def _examples(shard: TokenShard, plan: Plan) -> Examples:
     if plan.kind == "chat":
+        ends_early = plan.window.examples == "turn" or plan.window.too_long == "keep_start"
+        if ends_early and not plan.frame.replies_alike:
+            raise InputError(
+                "window.examples turn and window.too_long keep_start end a chat at an earlier "
+                "reply, but this chat template prints a last reply in a way of its own; "
+                "use conversation and another rule, or set tokenize.template"
+            )
         return chat_examples(shard, plan.window)
     if plan.kind == "pair":
         return pair_examples(shard, plan.window, plan.frame, plan.mode == "pack")

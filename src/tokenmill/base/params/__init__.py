@@ -54,6 +54,8 @@ class Params(Section, frozen=True, kw_only=True):
                         "and has only letters, digits, _ and -; rename it"
                     )
         self._check_overrides()
+        if self.tokenize.prefix and all(s.kind != "pair" for s in self.exported.values()):
+            raise InputError('tokenize.prefix is for pairs, and no source has them; set it to ""')
         modes = set(map(self.mode, self.exported))
         for name in self.exported:
             self._check_window(name, modes)

@@ -40,6 +40,8 @@ class Vocab(Section, frozen=True, kw_only=True):
                 "set the type to pretrained, or the name to null"
             )
         for role, token in self.special.items():
+            if role.endswith("_token"):
+                raise InputError(f"{place}.special.{role}: name the role {role[:-6]}")
             if not token:
                 raise InputError(f"{place}.special.{role} is empty; spell it, such as <{role}>")
 
