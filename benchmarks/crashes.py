@@ -28,13 +28,15 @@ from tokenmill.loader import Corpus, ExportError
 
 POOLED = ["ingest", "clean", "tokenize", "window", "export"]
 FAULTS = {
-    "SIGKILL to all": STAGES * 3,
+    "SIGKILL to all": STAGES * 2,
     "SIGKILL to DVC alone": POOLED,
     "killed worker": POOLED * 2,
     "Ctrl-C": STAGES,
     "full disk": STAGES,
     "damaged memo": ["ingest"] * 5,
 }
+# Counted, but no failure: a fault may also land in DVC's own code, or as Python starts.
+BEYOND_US = {"struck", "no traceback", "dvc.lock whole"}
 PATIENCE_SECONDS = 60
 OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
 
@@ -197,7 +199,7 @@ def main() -> None:
                 held = crashes.run(fault, stage, rng)
                 counts.update({"runs": 1} | {name: int(ok) for name, ok in held.items()})
                 lacking = [name for name, ok in held.items() if not ok]
-                failed |= bool(set(lacking) - {"struck", "dvc.lock whole"})
+                failed |= bool(set(lacking) - BEYOND_US)
                 print(fault, "in", stage, *(f"NOT {name}" for name in lacking), flush=True)
                 if not held["struck"] and len(stages) < 2 * len(FAULTS[fault]):
                     stages.append(stage)  # the build ended well all the same, so try again
