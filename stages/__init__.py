@@ -1,5 +1,6 @@
 """One script for each stage of dvc.yaml, run as `python -m stages.NAME`."""
 
+import gc
 import os
 import sys
 from pathlib import Path
@@ -9,6 +10,9 @@ from typing import Any
 sys.path.insert(0, str(Path(__file__).resolve().parent.parent / "src"))
 # No stage multiplies matrices, and starting the threads for it slows NumPy's import.
 os.environ.setdefault("OPENBLAS_NUM_THREADS", "1")
+# Imports make many objects and no garbage. `run_stage` turns the collector on again.
+if sys.argv[0] == "-m":
+    gc.disable()
 
 
 def _on_error(kind: type[BaseException], *details: Any) -> None:

@@ -19,7 +19,9 @@ def main(params: Params) -> str:
 
     shards = tokenized.shards
     jobs = [Job((s.under(TOKENIZED), plans[s.source]), s.under(WINDOWED)) for s in shards]
-    results = list(zip(shards, run_jobs("window", window_shard, jobs, params.run), strict=True))
+    results = list(
+        zip(shards, run_jobs("window", window_shard, jobs, params.run, memo=False), strict=True)
+    )
     dropped = {}
     for name, plan in plans.items():
         own = [result for shard, result in results if shard.source == name]

@@ -4,8 +4,6 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from tokenmill.assign.contamination import like_benchmarks, like_held_out
-from tokenmill.assign.duplicates import exact_duplicates, near_duplicates
 from tokenmill.assign.table import SideTable
 from tokenmill.base.arrays import Array
 from tokenmill.base.errors import InputError
@@ -47,6 +45,11 @@ def _findings(
 ) -> Iterator[tuple[str, Array]]:
     """Each search is made on what the ones before it have left."""
     settings = {name: params.clean.of(name) for name in params.exported}
+    if not benchmarks and all(c.dedup == "none" and not c.decontaminate for c in settings.values()):
+        return  # before the imports, which would be a third of this stage's time
+    from tokenmill.assign.contamination import like_benchmarks, like_held_out
+    from tokenmill.assign.duplicates import exact_duplicates, near_duplicates
+
     if asked := {name for name, clean in settings.items() if clean.dedup != "none"}:
         yield "duplicates", exact_duplicates(table, asked)
     if asked := {name for name, clean in settings.items() if clean.dedup == "near"}:

@@ -58,7 +58,7 @@ def unlist(column: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, Array]:
     """The values of a column of lists, and where each list starts among them."""
     array = whole(column)
     offsets = numbers(array.offsets).astype(np.int64)
-    return array.flatten(), offsets - offsets[0]
+    return array.values[offsets[0] : offsets[-1]], offsets - offsets[0]
 
 
 def utf8(texts: pa.StringArray) -> tuple[Array, Array]:

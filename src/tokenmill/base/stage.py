@@ -1,6 +1,7 @@
 """Run a stage's script: checked params in; a summary line, or one clear message, out."""
 
 import errno
+import gc
 import os
 import shutil
 import sys
@@ -17,6 +18,8 @@ DVC_BYTES = 2**20  # with no room for its own database, DVC waits for ever and s
 
 def run_stage(main: Callable[..., str]) -> None:
     """Call `main` with the params and the command line's words, and print what it returns."""
+    gc.freeze()  # or it would search all that the imports made, now and again at exit
+    gc.enable()
     try:
         if under_dvc():
             die_with(os.getppid())
@@ -25,6 +28,7 @@ def run_stage(main: Callable[..., str]) -> None:
         if under_dvc() and disk.free < DVC_BYTES < disk.total:
             raise OSError(FULL_DISK[0])
         print(summary)
+        gc.freeze()
     except KeyboardInterrupt:
         sys.exit("interrupted; `dvc repro` goes on from here")
     except Exception as error:

@@ -77,7 +77,7 @@ def _write_file(path: Path, shard: TokenShard, rows: pa.Table, plan: Plan) -> Wr
             columns | {name: values.take(own_records) for name, values in kept.items()}
         )
         writer = writer or _open(path, table.schema)
-        writer.write_table(table, row_group_size=len(table))
+        writer.write_table(table.cast(writer.schema), row_group_size=len(table))
         used[records] = True
         flags = [numbers(unlist(columns[f"segment_{name}"])[0]) for name in ("scored", "opens")]
         scored += int((numbers(sizes) - flags[1])[flags[0]].sum())
@@ -112,9 +112,11 @@ def _write_file(path: Path, shard: TokenShard, rows: pa.Table, plan: Plan) -> Wr
 
 
 def _open(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
+    # With no nulls to mark, ids are quicker to write and to read.
+    ids = pa.list_(pa.field("element", schema.field("input_ids").type.value_type, nullable=False))
     return pq.ParquetWriter(
         path,
-        schema,
+        schema.set(0, pa.field("input_ids", ids, nullable=False)),
         compression="zstd",
         use_dictionary=["source", "segment_file.list.element"],
         # An id's high bytes are much alike, and compress far better when kept together.

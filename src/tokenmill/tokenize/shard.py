@@ -126,7 +126,7 @@ def _lay_out(records: pa.Table, ids: Ids, head: list[int], tail: list[int], dtyp
     )
     starts = np.stack(np.broadcast_arrays(end, ids.offsets[parts], end + len(head)), axis=1)
     lengths = np.stack([framing("starts", head), ids.lengths[parts], framing("ends", tail)], axis=1)
-    framed = gather(values, starts.ravel(), lengths.ravel())
+    framed = gather(values, starts[lengths > 0], lengths[lengths > 0])
     part_lengths, part_offsets = lengths.sum(axis=1), offsets_of(counts)
     return (
         table.append_column("roles", lists(numbers(roles)[parts], part_offsets))

@@ -121,7 +121,7 @@ def _declared(source: Path) -> list[Path]:
     """
     if not Path("dvc.yaml").exists():
         return []
-    listed = YAML(typ="safe", pure=True).load(Path("dvc.yaml").read_bytes())["stages"].values()
+    listed = YAML(typ="safe").load(Path("dvc.yaml").read_bytes())["stages"].values()
     stages = [stage.get("do", stage) for stage in listed]
     declared = []
     for stage in stages:

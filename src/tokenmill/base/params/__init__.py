@@ -102,6 +102,6 @@ class Params(Section, frozen=True, kw_only=True):
 def load_params(path: Path = Path("params.yaml")) -> Params:
     try:
         # DVC reads YAML 1.2, and so must we: in 1.1, `no` is false and `1e-3` is text.
-        return parse(Params, YAML(typ="safe", pure=True).load(path.read_bytes()), "")
+        return parse(Params, YAML(typ="safe").load(path.read_bytes()), "")
     except (InputError, YAMLError) as error:
         raise InputError(f"{path}: {error}") from None
