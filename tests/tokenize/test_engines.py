@@ -5,7 +5,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 from project import NO_HOLDOUT, Project, prose
-from tokenizers import Tokenizer
+from tokenizers import Tokenizer, models, pre_tokenizers
 
 from tokenmill.base.ledger import Tally
 from tokenmill.tokenize.encoder import Encoder
@@ -51,6 +51,16 @@ def test_the_fast_engine_agrees_on_any_text(built, texts):
     ids = encoder.fast[ENGINES[name]]()(pa.array(["skipped", *texts], pa.string())[1:])
     encodings = reference.encode_batch(texts, add_special_tokens=False)
     assert ids.equals(Ids.of([encoding.ids for encoding in encodings]))
+
+
+def test_gigatoken_serves_a_tokenizer_that_lacks_a_byte(tmp_path):
+    symbols = [s for s in pre_tokenizers.ByteLevel.alphabet() if s != "#"]
+    reference = Tokenizer(models.BPE({s: i for i, s in enumerate([*symbols, ".."])}, [(".", ".")]))
+    reference.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False)
+    reference.save(str(tmp_path / "tokenizer.json"))
+    texts = ["a b", "a.#. b", "c"]
+    ids = Encoder(tmp_path / "tokenizer.json").fast["gigatoken"]()(pa.array(texts))
+    assert ids.equals(Ids.of([encoding.ids for encoding in reference.encode_batch(texts)]))
 
 
 def test_the_summary_names_the_engine(built):

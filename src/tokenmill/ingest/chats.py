@@ -56,6 +56,11 @@ def _first_key(keys: tuple[str, ...], names: tuple[str, ...]) -> Any:
     return next((key for name in names if (key := key_of(dict.fromkeys(keys), name))), None)
 
 
+@lru_cache(maxsize=256)
+def _turn_keys(keys: tuple[str, ...]) -> tuple[Any, Any]:
+    return _first_key(keys, ROLE_KEYS), _first_key(keys, CONTENT_KEYS)
+
+
 def form_of(row: Any) -> str | None:
     """The column of turns, else that of the prompt."""
     return _first(row, TURN_COLUMNS) or _first(row, PROMPT_COLUMNS)
@@ -172,7 +177,7 @@ def _add_turn(parts: list[Part], turn: Any, names: dict[str, Any], notes: Counte
         return
     if not isinstance(turn, dict):
         raise _malformed(f"a turn must have a role and a content, not be {str(turn)[:60]}")
-    role_key, key = _first(turn, ROLE_KEYS), _first(turn, CONTENT_KEYS)
+    role_key, key = _turn_keys(tuple(turn))
     calls = turn.get("tool_calls") or turn.get("function_call")
     if not role_key or not (key or calls):
         raise _malformed(f"a turn needs 'role' and 'content', but has {listing(turn)}")

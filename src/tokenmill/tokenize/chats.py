@@ -5,7 +5,7 @@ from itertools import accumulate, pairwise
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.base.arrays import Array, numbers, offsets_of, run_sums, strings, unlist, utf8
+from tokenmill.base.arrays import Array, numbers, offsets_of, ranges, strings, unlist, utf8
 from tokenmill.base.errors import InputError
 from tokenmill.base.ledger import Tally
 from tokenmill.format import SPLITS, Role
@@ -72,24 +72,17 @@ def encode_chats(records: pa.Table, encoder: Encoder, engine: Engine) -> Ids:
     data, offsets = utf8(texts)
     apart, together = engine(texts), engine(strings(data, offsets[firsts]))
     differing = np.flatnonzero(_differ(Ids(apart.values, apart.offsets[firsts]), together))
-    if not len(differing):
-        return apart
-    parts = np.arange(len(texts))
-    mended = [apart]
-    count = len(texts)
-    for row in differing:
-        mended.append(_cut(records["roles"][row].as_py(), records["texts"][row].as_py(), encoder))
-        size = firsts[row + 1] - firsts[row]
-        parts[firsts[row] : firsts[row + 1]] = count + np.arange(size)
-        count += size
-    return Ids.joined(mended).take(parts)
+    chats = records.select(["roles", "texts"]).take(differing).to_pylist()
+    mended = Ids.joined([_cut(chat["roles"], chat["texts"], encoder) for chat in chats])
+    return apart.with_rows(ranges(firsts[differing], np.diff(firsts)[differing]), mended)
 
 
 def _differ(left: Ids, right: Ids) -> Array:
     differ = left.lengths != right.lengths
     rows = np.flatnonzero(~differ)
     left, right = left.take(rows), right.take(rows)
-    differ[rows] = run_sums(left.values != right.values, left.offsets) > 0
+    places = np.flatnonzero(left.values != right.values)
+    differ[rows[np.searchsorted(left.offsets, places, "right") - 1]] = True
     return differ
 
 

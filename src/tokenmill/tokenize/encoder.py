@@ -11,11 +11,10 @@ from tokenizers import Tokenizer
 
 from tokenmill.base.arrays import utf8
 from tokenmill.base.ledger import Tally
-from tokenmill.base.tokens import BYTE_SYMBOLS
 from tokenmill.format import digest
 from tokenmill.tokenize.engines import Engine, gigatoken_engine, reference_engine, table_engine
 from tokenmill.tokenize.ids import Ids
-from tokenmill.tokenize.spec import alias, encode_only, steps
+from tokenmill.tokenize.spec import alias, encode_only, lacking_bytes, on_bytes
 from tokenmill.tokenize.words import words_engine
 
 SAMPLE_TEXTS = 256
@@ -36,7 +35,7 @@ class Encoder:
         self.reference = reference_engine(self.tokenizer)
         self.fast: dict[str, Callable[[], Engine | None]] = {
             "a table": functools.cache(lambda: table_engine(self.spec)),
-            "gigatoken": functools.cache(lambda: gigatoken_engine(self.spec)),
+            "gigatoken": functools.cache(lambda: gigatoken_engine(self.spec, self.reference)),
             "tokenizers, word by word": functools.cache(
                 lambda: words_engine(self.spec, self.reference)
             ),
@@ -70,10 +69,8 @@ class Encoder:
             tally.note("characters that have no token", self._count_skipped(utf8(texts)[0]))
 
     def _count_skipped(self, data: np.ndarray) -> int:
-        if any(step["type"] == "ByteLevel" for step in steps(self.spec["pre_tokenizer"])):
-            vocab = self.spec["model"]["vocab"]
-            lacking = [byte for byte, symbol in enumerate(BYTE_SYMBOLS) if symbol not in vocab]
-            return sum(int(np.count_nonzero(data == byte)) for byte in lacking)
+        if on_bytes(self.spec):
+            return sum(int(np.count_nonzero(data == byte)) for byte in lacking_bytes(self.spec))
         counts = np.bincount(np.frombuffer(str(data.data, "utf-8").encode("utf-32-le"), np.uint32))
         visible = [point for point in np.flatnonzero(counts) if not chr(point).isspace()]
         lengths = self.reference(pa.array(map(chr, visible), pa.string())).lengths

@@ -10,7 +10,7 @@ from tokenizers import Tokenizer
 from tokenmill.base.arrays import utf8
 from tokenmill.base.tokens import BYTE_SYMBOLS
 from tokenmill.tokenize.ids import Ids
-from tokenmill.tokenize.spec import Spec, steps
+from tokenmill.tokenize.spec import Spec, lacking_bytes, steps
 
 Engine = Callable[[pa.StringArray], Ids]
 BATCH_BYTES = 1 << 19  # `tokenizers` needs over a hundred bytes of memory for each byte of text
@@ -57,14 +57,19 @@ def table_engine(spec: Spec) -> Engine | None:
     return encode
 
 
-def gigatoken_engine(spec: Spec) -> Engine | None:
+def gigatoken_engine(spec: Spec, reference: Engine) -> Engine | None:
     if spec["model"]["type"] != "BPE":
         return None
     from gigatoken.gigatoken_rs import load_hf_json
 
+    # It wants a token for each byte. Texts that turn out to need a stand-in go to the reference.
+    vocab = spec["model"]["vocab"]
+    stand_in = 1 + max([*vocab.values(), *(token["id"] for token in spec["added_tokens"])])
+    stand_ins = {BYTE_SYMBOLS[byte]: stand_in + n for n, byte in enumerate(lacking_bytes(spec))}
     try:
-        tokenizer = load_hf_json(msgspec.json.encode(spec))
-    except (ValueError, RuntimeError):  # a pre-tokenizer or an alphabet that it does not know
+        filled = spec | {"model": spec["model"] | {"vocab": vocab | stand_ins}}
+        tokenizer = load_hf_json(msgspec.json.encode(filled))
+    except (ValueError, RuntimeError):  # a pre-tokenizer that it does not know
         return None
     import awkward as ak
 
@@ -75,7 +80,12 @@ def gigatoken_engine(spec: Spec) -> Engine | None:
         strings = ak.contents.ListOffsetArray(
             ak.index.Index64(offsets), content, parameters={"__array__": "string"}
         )
-        ids = tokenizer.encode_batch(ak.Array(strings), parallel=False).layout
-        return Ids(ids.content.data, ids.offsets.data)
+        layout = tokenizer.encode_batch(ak.Array(strings), parallel=False).layout
+        ids = Ids(layout.content.data, layout.offsets.data)
+        if not stand_ins:
+            return ids
+        places = np.flatnonzero(ids.values >= stand_in)
+        rows = np.unique(np.searchsorted(ids.offsets, places, "right") - 1)
+        return ids.with_rows(rows, reference(texts.take(rows)))
 
     return encode

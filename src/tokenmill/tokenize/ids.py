@@ -4,8 +4,9 @@ from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
-from tokenmill.base.arrays import Array, gather, offsets_of
+from tokenmill.base.arrays import Array, offsets_of
 
 
 class Ids(NamedTuple):
@@ -28,8 +29,19 @@ class Ids(NamedTuple):
         return Ids(np.concatenate([piece.values for piece in pieces]), offsets_of(lengths))
 
     def take(self, rows: Array) -> "Ids":
-        lengths = self.lengths[rows]
-        return Ids(gather(self.values, self.offsets[rows], lengths), offsets_of(lengths))
+        # As binary values, Arrow copies each text's ids at once, however few they are.
+        values, size = np.ascontiguousarray(self.values), self.values.itemsize
+        buffers = [None, pa.py_buffer(self.offsets * np.int64(size)), pa.py_buffer(values)]
+        texts = pa.Array.from_buffers(pa.large_binary(), len(self.offsets) - 1, buffers)
+        _, offsets, data = texts.take(rows).buffers()
+        taken = np.frombuffer(offsets, np.int64, len(rows) + 1) // size
+        return Ids(np.frombuffer(data, values.dtype, taken[-1]), taken)
+
+    def with_rows(self, rows: Array, others: "Ids") -> "Ids":
+        """These ids, with those of `others` in place of the texts at `rows`."""
+        places = np.arange(len(self.offsets) - 1)
+        places[rows] = len(places) + np.arange(len(rows))
+        return Ids.joined([self, others]).take(places) if len(rows) else self
 
     def equals(self, other: "Ids") -> bool:
         return all(map(np.array_equal, self, other))

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from tokenmill.base.arrays import Array, gather, lists, numbers, offsets_of, ranges, unlist, utf8
+from tokenmill.base.arrays import lists, numbers, offsets_of, ranges, unlist, utf8
 from tokenmill.base.ledger import Tally
 from tokenmill.base.shards import LEFT_OUT, read_cleaned, read_table, write_table
 from tokenmill.base.tokens import Frame
@@ -117,19 +117,17 @@ def _lay_out(records: pa.Table, ids: Ids, head: list[int], tail: list[int], dtyp
     parts = ranges(firsts[order], counts)
     table = records.select(CARRIED).take(order)
 
-    def framing(column: str, frame: list[int]) -> Array:
-        return np.repeat(numbers(table[column]), counts) * len(frame)
-
-    end = len(ids.values)
-    values = np.concatenate(
-        [ids.values, np.array(head + tail, np.uint32)], dtype=dtype, casting="unsafe"
-    )
-    starts = np.stack(np.broadcast_arrays(end, ids.offsets[parts], end + len(head)), axis=1)
-    lengths = np.stack([framing("starts", head), ids.lengths[parts], framing("ends", tail)], axis=1)
-    framed = gather(values, starts[lengths > 0], lengths[lengths > 0])
-    part_lengths, part_offsets = lengths.sum(axis=1), offsets_of(counts)
+    # The head, the tail and nothing become three more texts, to take around each part.
+    more = Ids.of([head, tail, []])
+    values = np.concatenate([ids.values, more.values], dtype=dtype, casting="unsafe")
+    texts = Ids(values, np.append(ids.offsets, ids.offsets[-1] + more.offsets[1:]))
+    head_row, tail_row, no_row = len(ids.offsets) - 1 + np.arange(3)
+    starts, ends = (np.repeat(numbers(table[edge]), counts) for edge in ("starts", "ends"))
+    around = [np.where(starts, head_row, no_row), parts, np.where(ends, tail_row, no_row)]
+    framed = texts.take(np.stack(around, axis=1).ravel())
+    token_offsets, part_offsets = framed.offsets[::3], offsets_of(counts)
     return (
         table.append_column("roles", lists(numbers(roles)[parts], part_offsets))
-        .append_column("lengths", lists(part_lengths.astype(np.int32), part_offsets))
-        .append_column("ids", lists(framed, offsets_of(part_lengths)[part_offsets]))
+        .append_column("lengths", lists(np.diff(token_offsets).astype(np.int32), part_offsets))
+        .append_column("ids", lists(framed.values, token_offsets[part_offsets]))
     )

@@ -10,6 +10,8 @@ from typing import Any
 
 import msgspec
 
+from tokenmill.base.tokens import BYTE_SYMBOLS
+
 Spec = dict[str, Any]
 SECRET = secrets.token_hex(6)  # no id depends on it
 
@@ -56,3 +58,13 @@ def steps(component: Spec | None) -> list[Spec]:
         return [component]
     inner = component.get("normalizers") or component.get("pretokenizers") or []
     return [step for each in inner for step in steps(each)]
+
+
+def on_bytes(spec: Spec) -> bool:
+    return any(step["type"] == "ByteLevel" for step in steps(spec["pre_tokenizer"]))
+
+
+def lacking_bytes(spec: Spec) -> list[int]:
+    """The bytes for which a byte-level BPE has no token."""
+    vocab = spec["model"]["vocab"]
+    return [b for b, symbol in enumerate(BYTE_SYMBOLS) if symbol not in vocab and on_bytes(spec)]

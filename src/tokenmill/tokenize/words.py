@@ -22,12 +22,12 @@ SOLID[[*range(0x21, 0x7F), *range(0xC3, 0xCB), *range(0xD0, 0xD2), *range(0xE4, 
 
 
 def words_engine(spec: Spec, reference: Engine) -> Engine | None:
-    return Words(reference) if _splits_at_spaces(spec) else None
+    return Words(reference, _splits_at_line_ends(spec)) if _splits_at_spaces(spec) else None
 
 
 class Words:
-    def __init__(self, reference: Engine) -> None:
-        self.reference = reference
+    def __init__(self, reference: Engine, at_line_ends: bool) -> None:
+        self.reference, self.at_line_ends = reference, at_line_ends
         self.forget()
 
     def forget(self) -> None:
@@ -35,7 +35,9 @@ class Words:
 
     def __call__(self, texts: pa.StringArray) -> Ids:
         data, offsets = utf8(texts)
-        borders = np.sort(np.concatenate([offsets, _word_starts(data)]), kind="stable")
+        borders = np.sort(
+            np.concatenate([offsets, _word_starts(data, self.at_line_ends)]), kind="stable"
+        )
         coded = strings(data, borders).dictionary_encode()
         ids = self._look_up(coded.dictionary).take(numbers(coded.indices))
         return Ids(ids.values, ids.offsets[np.searchsorted(borders, offsets)])
@@ -55,14 +57,17 @@ class Words:
         return self.ids.take(places)
 
 
-def _word_starts(data: Array) -> Array:
-    """The places of the single spaces between two solid characters."""
-    spaces = (np.flatnonzero(data[1:-1] == 0x20) + 1).astype(np.int32)
+def _word_starts(data: Array, at_line_ends: bool) -> Array:
+    """The single spaces between two solid characters, or any space or line end after one."""
+    blank = data[1:-1] == 0x20
+    if at_line_ends:  # or hard-wrapped text has a new "word" at each line's end
+        blank |= data[1:-1] == 0x0A
+    spaces = (np.flatnonzero(blank) + 1).astype(np.int32)
     before = data[spaces - 1]
     for back in (2, 3):  # from the last byte of a character to its first
         inside = np.flatnonzero(before.view(np.int8) < -0x40)
         before[inside] = data[spaces[inside] - back]
-    return spaces[SOLID[before] & SOLID[data[spaces + 1]]]
+    return spaces[SOLID[before] if at_line_ends else SOLID[before] & SOLID[data[spaces + 1]]]
 
 
 def _splits_at_spaces(spec: Spec) -> bool:
@@ -73,6 +78,16 @@ def _splits_at_spaces(spec: Spec) -> bool:
         and any(s["type"] in SPLITTERS or s.get("use_regex") or s.get("split") for s in cutters)
         and not any(token["rstrip"] or " " in token["content"] for token in spec["added_tokens"])
     )
+
+
+def _splits_at_line_ends(spec: Spec) -> bool:
+    cutters = [
+        s for s in steps(spec["pre_tokenizer"]) if s["type"] not in ("Digits", "Punctuation")
+    ]
+    if cutters[0]["type"] == "ByteLevel":
+        stripped = any(step["type"] == "Strip" for step in steps(spec["normalizer"]))
+        return cutters[0]["use_regex"] and not cutters[0]["add_prefix_space"] and not stripped
+    return cutters[0]["type"] in SPLITTERS
 
 
 def _is_local(normalizer: Spec) -> bool:
