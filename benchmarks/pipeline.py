@@ -34,7 +34,11 @@ from tokenmill.vocab.sample import training_sample
 
 WINDOW = {"context_length": 1024}
 MB = 100  # of the corpora that are cut from the given one, unless stated
-TIKTOKEN_RECIPES = {"nanoGPT": "nanogpt", "litdata": "litdata_optimize"}
+TIKTOKEN_RECIPES = {
+    "nanoGPT": ["nanogpt"],
+    "litdata": ["litdata_optimize"],
+    "litdata, set to fork": ["litdata_optimize", "fork"],
+}
 Tables = dict[str, list[Row]]
 
 
@@ -51,8 +55,8 @@ def gpt2_files(folder: Path) -> tuple[Path, Path]:
 
 def beside_tiktoken(work: str, corpus: Path, we: Result, ranks: Path) -> list[Row]:
     return [
-        compare(work, name, corpus, we, theirs(script, corpus, ranks))
-        for name, script in TIKTOKEN_RECIPES.items()
+        compare(work, name, corpus, we, theirs(script, corpus, ranks, *more))
+        for name, (script, *more) in TIKTOKEN_RECIPES.items()
     ]
 
 
@@ -143,8 +147,8 @@ def fitted(options: Namespace, folder: Path) -> Tables:
     we = ours(None, sources=source(corpus), window=WINDOW)
     fit = peer("fit_bpe", texts_file, vocab.size, folder / "ranks", cwd=folder)
     rows = []
-    for name, script in TIKTOKEN_RECIPES.items():
-        they = theirs(script, corpus, folder / "ranks")
+    for name, (script, *more) in TIKTOKEN_RECIPES.items():
+        they = theirs(script, corpus, folder / "ranks", *more)
         seconds, peak = fit.seconds + they.timing.seconds, max(fit.peak_mb, they.timing.peak_mb)
         # The two vocabularies number their tokens differently, so only counts can be compared.
         both = Result(

@@ -1,4 +1,4 @@
-"""litdata's recipe for pretraining: `optimize` with tiktoken. Arguments: CORPUS RANKS."""
+"""litdata's recipe for pretraining: `optimize` with tiktoken. Arguments: CORPUS RANKS [fork]."""
 
 import json
 import os
@@ -28,7 +28,7 @@ if __name__ == "__main__":
         chunk_bytes="64MB",
         item_loader=TokensLoader(),
         num_workers=os.cpu_count(),
-        start_method="fork",  # its default starts each worker afresh, which takes seconds longer
+        start_method=sys.argv[3] if sys.argv[3:] else None,  # by default it spawns its workers
     )
     chunks = json.loads(Path("chunks/index.json").read_text())["chunks"]
     print("\n" + json.dumps({"tokens": sum(chunk["dim"] for chunk in chunks)}))

@@ -15,7 +15,7 @@ from tokenmill.loader.split import Array, Split, offsets_of
 from tokenmill.loader.stream import StreamedWindows
 from tokenmill.loader.views import View, keeps_apart
 
-JOINT_TOKENS = 1 << 15  # small batches are gathered together up to this size, then sliced
+JOINT_TOKENS = 1 << 16  # small batches are gathered together up to this size, then sliced
 
 Columns = dict[str, Array]
 

@@ -122,6 +122,10 @@ def decode_marks(table: pa.Table, source: Source) -> Array:
 
 def find_rows(first_windows: Array, windows: Array) -> tuple[Array, Array]:
     """Each window's row, and its number in that row."""
+    if len(first_windows) - 1 == first_windows[-1] - first_windows[0]:  # likely a window a row
+        rows = windows - first_windows[0]
+        if (first_windows[rows] == windows).all() and (first_windows[rows + 1] > windows).all():
+            return rows, np.zeros_like(windows)
     order, rows = np.argsort(windows), np.empty_like(windows)  # a search in order is far quicker
     rows[order] = np.searchsorted(first_windows, windows[order], "right") - 1
     return rows, windows - first_windows[rows]

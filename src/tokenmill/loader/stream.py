@@ -1,5 +1,6 @@
 """Access with no cache: the row groups in use are read on demand and held in memory."""
 
+import os
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
 from typing import Any, NamedTuple
@@ -26,6 +27,8 @@ class StreamedWindows:
     def __init__(self, split: Split, with_marks: bool, extra_tokens: int) -> None:
         self.split, self.with_marks = split, with_marks
         self.limit_tokens = BLOCK_TOKENS * (2 * len(split.sources) + 1) + extra_tokens
+        # More threads than cores pay only while they wait for a network.
+        self.threads = THREADS if "://" in split.export.url else min(THREADS, os.cpu_count() or 1)
         self._groups: dict[int, Future[Group]] = {}  # the one used longest ago comes first
 
     def __getstate__(self) -> dict[str, Any]:
@@ -56,7 +59,7 @@ class StreamedWindows:
                 oldest = next(iter(self._groups))
                 excess -= tokens[oldest]
                 del self._groups[oldest]
-            threads = ThreadPoolExecutor(THREADS)  # never kept, as threads do not survive a fork
+            threads = ThreadPoolExecutor(self.threads)  # never kept: they do not survive a fork
             held |= {number: threads.submit(self._read, number) for number in missing}
             threads.shutdown(wait=False)
         self._groups |= held

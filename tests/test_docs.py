@@ -1,0 +1,44 @@
+"""The snippets of the pages that have no test of their own, and the links of all pages."""
+
+import contextlib
+import re
+
+import pytest
+from project import ROOT
+from ruamel.yaml import YAML
+
+from tokenmill.base.params import Params
+from tokenmill.base.params.section import parse
+
+PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", *sorted(ROOT.glob("docs/*.md"))]
+
+
+def blocks(page, language):
+    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+
+
+def test_the_readme_shows_real_output_and_python_snippets_run(project):
+    project.build(sources={"stories": {"path": str(ROOT / "data/raw/stories")}})
+    summaries = [line.split(";")[0] for line in project.said]
+    assert [line for line in summaries if line not in (ROOT / "README.md").read_text("utf-8")] == []
+    with contextlib.chdir(project.root):
+        for page in ("README.md", "docs/export.md", "docs/commands.md"):
+            for snippet in blocks(ROOT / page, "python"):
+                exec(snippet, {})
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_params_are_valid_and_links_lead_somewhere(page):
+    for snippet in blocks(page, "yaml"):
+        params = YAML(typ="safe").load(snippet)
+        overridden = [n for s in params.values() for n in (s or {}).get("overrides", {})]
+        sources = {name: {"path": "x", "kind": "chat"} for name in overridden} or {
+            "a": {"path": "x"}
+        }
+        parse(Params, {"sources": sources} | params, "")
+    for target, anchor in re.findall(r"\]\((?!http)([^)#]*)#?([^)]*)\)", page.read_text("utf-8")):
+        file = page.parent / target if target else page
+        assert file.exists(), target
+        if anchor:
+            headings = re.findall(r"^#+ (.*)", file.read_text("utf-8"), re.MULTILINE)
+            assert anchor in [re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings]
