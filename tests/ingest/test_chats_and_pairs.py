@@ -157,3 +157,34 @@ def test_pairs_come_from_two_columns_or_a_translation(ingest):
 def test_a_tab_separated_text_file_holds_pairs_once_its_columns_are_named(ingest):
     settings = {"format": "tsv", "columns": ["source", "target"]}
     assert ingest({"a.txt": "Go.\tVa !\n"}, kind="pair", **settings).texts == ["Go.", "Va !"]
+
+
+@pytest.mark.parametrize(
+    ("row", "message"),
+    [
+        ({"instruction": "Answer.", "question": "2+2?", "answer": "4"}, "'instruction' and 'question'"),
+        ({"question": "Capital?", "answer": ["Paris", "paris"]}, "is a list; pick one"),
+        ({"messages": turns(("user", "q"), ("assistant", " "))}, "has no reply"),
+        ({"messages": turns(*[("user", "q"), ("assistant", "")], ("assistant", "a"))}, "a reply is empty"),
+        ({"prompt": "", "completion": "a"}, "the prompt is empty"),
+    ],
+)  # fmt: skip
+def test_a_chat_that_would_lose_or_invent_text_is_refused(ingest, row, message):
+    with pytest.raises(InputError, match=message):
+        ingest({"a.jsonl": [row]}, kind="chat")
+
+
+@pytest.mark.parametrize(
+    "row",
+    [
+        {"messages": turns(("user", "p"), ("assistant", "r"), ("user", "q")), "response": "a"},
+        {"Instruction": None, "Prompt": "q", "Output": "a", "History": [["p", "r"]]},
+    ],
+)
+def test_no_column_of_a_chat_is_passed_over(ingest, row):
+    assert ingest({"a.jsonl": [row]}, kind="chat").texts == ["p", "r", "q", "a"]
+
+
+def test_blank_lines_at_the_end_do_not_hide_a_missing_line(ingest):
+    with pytest.raises(InputError, match=r"a\.en has 3 lines.*a\.de has 2"):
+        ingest({"a.en": "a\nb\nc\n", "a.de": "A\nC\n\n"}, kind="pair", field=["en", "de"])

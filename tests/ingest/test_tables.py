@@ -148,3 +148,9 @@ def test_a_file_that_is_not_what_its_name_says_fails_or_is_skipped(ingest, suffi
     with pytest.raises(InputError, match=rf"a\.{suffix}: cannot be read as"):
         ingest({f"a.{suffix}": "only some words", "b.txt": "b"})
     assert ingest(on_error="skip").tally.dropped == {"unreadable files": 1}
+
+
+def test_a_row_of_data_is_not_taken_for_the_header(ingest):
+    table = "id,comment,type\n1,hello,image\n2,second,text\n3,x,image\n"
+    with pytest.raises(InputError, match="no column 'text'"):
+        ingest({"a.csv": table}, field="text")

@@ -60,6 +60,17 @@ EACH_STEP = {"every_n_train_steps": 1}
         ({"batch_size": 120, "infinite": True}, {"max_epochs": 3, "limit_train_batches": 2}, None),
         ({"max_tokens": 5000, "weights": {"big": 1, "mid": 1}}, {"max_epochs": 3}, EACH_STEP),
         ({"max_tokens": 5000, "weights": {"big": 1, "mid": 1}}, {"max_epochs": 3}, None),
+        ({"batch_size": 120, "infinite": True}, {"max_epochs": 3, "limit_train_batches": 1}, None),
+        (
+            {"batch_size": 120, "infinite": True},
+            {"max_epochs": 2, "limit_train_batches": 3},
+            EACH_STEP,
+        ),
+        (
+            {"max_tokens": 5000, "weights": {"big": 1, "mid": 1}},
+            {"max_epochs": 3, "reload_dataloaders_every_n_epochs": 1},
+            None,
+        ),
     ],
     ids=str,
 )

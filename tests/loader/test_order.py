@@ -387,3 +387,20 @@ def test_a_state_is_refused_where_it_would_mean_other_windows(lines, text):
     ]:
         with pytest.raises(ResumeError, match=reason):
             loader.load_state_dict(saved)
+
+
+def test_adding_a_source_leaves_none_out_that_the_epoch_has_not_reached(project):
+    def loader():
+        project.build(
+            vocab={"type": "byte"}, window={"mode": "single"}, split={"valid": 0, "test": 0}
+        )
+        return Corpus(project.export).loader("train", 2, shuffle=False, index=True)
+
+    project.source("a.jsonl", list("abcd")).source("b.jsonl", list("ef"))
+    before = loader()
+    list(before)
+    next(iter(before))
+    project.source("c.jsonl", list("gh"))
+    after = loader()
+    after.load_state_dict(before.state_dict())
+    assert [n for batch in after for n in batch["index"].tolist()] == [2, 3, 4, 5, 6, 7]

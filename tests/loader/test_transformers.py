@@ -109,3 +109,13 @@ def test_a_dataset_goes_straight_into_the_trainer(project, tmp_path, mode):
     before = trainer.evaluate()["eval_loss"]
     trainer.train()
     assert trainer.evaluate()["eval_loss"] < before - 0.1
+
+
+def test_a_collator_that_would_join_packed_documents_fails(project):
+    project.source("text.jsonl", ["abc", "de", "f", "gh"])
+    project.build(vocab=BYTES, window={"mode": "pack", "context_length": 8}, split=NO_HOLDOUT)
+    examples = list(Corpus(project.export).dataset("train"))
+    tokenizer = transformers.AutoTokenizer.from_pretrained(project.export / "tokenizer")
+    with pytest.raises(ValueError, match="Unable to create tensor"):
+        transformers.DataCollatorWithPadding(tokenizer)(examples)
+    assert "attention_mask" not in transformers.default_data_collator(examples)

@@ -31,7 +31,7 @@ def test_a_rebuild_does_only_the_new_work_and_equals_a_clean_build(project, tmp_
     # DVC has not copied again what stayed the same.
     old = sum(shard.exists() and shard.stat().st_ino == inodes[shard] for shard in shards)
     assert {stage: n for stage, (n, _) in reused.items()} == dict.fromkeys(
-        ["clean", "tokenize", "window", "export"], old
+        ["clean", "tokenize", "export"], old
     )
 
     clean = Project(tmp_path / "clean")

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from functools import lru_cache
+from itertools import pairwise
 from typing import Any
 
 import msgspec
@@ -48,17 +49,18 @@ def _malformed(advice: str) -> BadRecordError:
 
 def _first(row: Any, names: tuple[str, ...]) -> Any:
     """The key of the first of these columns that the row has."""
-    return _first_key(tuple(row), names) if isinstance(row, dict) else None
+    return next(iter(_keys(tuple(row), names)), None) if isinstance(row, dict) else None
 
 
 @lru_cache(maxsize=256)
-def _first_key(keys: tuple[str, ...], names: tuple[str, ...]) -> Any:
-    return next((key for name in names if (key := key_of(dict.fromkeys(keys), name))), None)
+def _keys(keys: tuple[str, ...], names: tuple[str, ...]) -> list[Any]:
+    return [key for name in names if (key := key_of(dict.fromkeys(keys), name))]
 
 
 @lru_cache(maxsize=256)
 def _turn_keys(keys: tuple[str, ...]) -> tuple[Any, Any]:
-    return _first_key(keys, ROLE_KEYS), _first_key(keys, CONTENT_KEYS)
+    turn = dict.fromkeys(keys)
+    return _first(turn, ROLE_KEYS), _first(turn, CONTENT_KEYS)
 
 
 def form_of(row: Any) -> str | None:
@@ -83,7 +85,8 @@ def columns_of(row: dict[str, Any], field: Field) -> tuple[list[str], list[str]]
         return names_in(fields["user"]), [n for each in fields.values() for n in names_in(each)]
     if not (form := field or form_of(row)):
         raise _no_form(row)
-    return [form], [*REPLY_COLUMNS, *EXTRA_COLUMNS, *SYSTEM_COLUMNS, "history", "tools"]
+    beside = [*PROMPT_COLUMNS, *REPLY_COLUMNS, *EXTRA_COLUMNS, *SYSTEM_COLUMNS, "history", "tools"]
+    return [form], beside
 
 
 def parts_of(row: Any, source: Source, predict: bool, notes: Counter[str]) -> list[Part]:
@@ -95,12 +98,16 @@ def parts_of(row: Any, source: Source, predict: bool, notes: Counter[str]) -> li
             _add_turn(parts, turn, source.roles, notes)
         if isinstance(row, dict) and len(row) > 1:
             parts = _preamble(row, parts) + parts
-    roles = [role for role, _ in parts]
-    if Role.ASSISTANT not in roles and not (predict and parts):
+    replied = any(role in (Role.ASSISTANT, Role.CALLS) and text.strip() for role, text in parts)
+    if not replied and not (predict and parts):
         raise BadRecordError(
             "lacking a reply",
             "the chat has no reply; check `field` and `roles`, or put it in the split predict",
         )
+    if not predict:
+        for (role, text), (following, _) in pairwise([*parts, (Role.USER, "")]):
+            if role == Role.ASSISTANT and not text.strip() and following != Role.CALLS:
+                raise BadRecordError("lacking a reply", "a reply is empty; fill it or remove it")
     return parts
 
 
@@ -136,32 +143,59 @@ def _turns(row: Any, field: str | None) -> list[Any]:
         turns = _parsed(column([row], name, "field")[0], f"the turns in {name!r}")
         if not isinstance(turns, list):
             raise _malformed(f"{name!r} holds no list of turns; check `field`")
-        return turns
-    if not (prompt := _first(row, PROMPT_COLUMNS)):
+        # Some sets hold the last reply in a column of its own, and some repeat it there.
+        reply = None if field else _only(row, REPLY_COLUMNS)
+        last = turns[-1] if turns and isinstance(turns[-1], dict) else {}
+        unanswered = ROLES.get(fold(str(last.get(_first(last, ROLE_KEYS))))) == Role.USER
+        return turns + _as_turns("assistant", row[reply]) if reply and unanswered else turns
+    if not _first(row, PROMPT_COLUMNS):
         raise _no_form(row)
     turns = []
-    history = _parsed(row.get("history") or [], "'history'")
+    history = _parsed(row.get(_first(row, ("history",))) or [], "'history'")
     for exchange in history if isinstance(history, list) else [history]:
         if not (isinstance(exchange, list) and len(exchange) == 2):
             raise _malformed("'history' must be a list of [prompt, reply]")
         turns += _as_turns("user", exchange[0]) + _as_turns("assistant", exchange[1])
+    extras = _filled(row, EXTRA_COLUMNS)
+    prompt = _only(row, PROMPT_COLUMNS[:-1]) or _only(row, PROMPT_COLUMNS[-1:])
+    if not prompt:
+        raise BadRecordError("lacking a prompt", "the prompt is empty; fill it or remove the row")
     asked = row[prompt]
-    for extra in (_first(row, (name,)) for name in EXTRA_COLUMNS):
-        if extra not in (None, prompt) and row[extra] not in (None, ""):
+    for extra in extras:
+        if extra != prompt:
             asked = f"{as_text(asked, prompt)}\n\n{as_text(row[extra], extra)}"
-    reply = _first(row, REPLY_COLUMNS)
-    replies = _as_turns("assistant", row[reply]) if reply and row[reply] not in (None, "") else []
-    return turns + _as_turns("user", asked) + replies
+    reply = _only(row, REPLY_COLUMNS)
+    return turns + _as_turns("user", asked) + (_as_turns("assistant", row[reply]) if reply else [])
+
+
+def _filled(row: Any, names: tuple[str, ...]) -> list[str]:
+    return [key for key in _keys(tuple(row), names) if row[key] not in (None, "")]
+
+
+def _only(row: Any, names: tuple[str, ...]) -> str | None:
+    """The one of these columns that has a value. To choose among several would lose text."""
+    found = _filled(row, names)
+    if any(row[key] != row[found[0]] for key in found):
+        raise BadRecordError(
+            "ambiguous",
+            f"{' and '.join(map(repr, found))} are all filled; say how to read them, as in "
+            '`field: {user: "{instruction}\\n{question}", assistant: answer}`',
+        )
+    return found[0] if found else None
 
 
 def _as_turns(role: str, value: Any) -> list[Any]:
-    return value if isinstance(value, list) else [{"role": role, "content": value}]
+    if not isinstance(value, list):
+        return [{"role": role, "content": value}]
+    if not all(isinstance(turn, dict) for turn in value):
+        raise _malformed(f"{str(value)[:60]} is a list; pick one in `field`, as in `answer.0`")
+    return value
 
 
 def _preamble(row: dict[str, Any], parts: list[Part]) -> list[Part]:
     """The tools and the system prompt, where they are columns of their own."""
     first = []
-    if tools := _parsed(row.get("tools") or None, "'tools'"):
+    if tools := _parsed(row.get(_first(row, ("tools",))) or None, "'tools'"):
         if not (isinstance(tools, list) and all(isinstance(tool, dict) for tool in tools)):
             raise _malformed("'tools' must be a list of JSON schemas")
         wrapped = [t if "function" in t else {"type": "function", "function": t} for t in tools]

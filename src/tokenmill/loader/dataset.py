@@ -79,7 +79,11 @@ class Examples(Sequence):
         if isinstance(row, slice):
             return list(self)[row]
         example = {name: torch.from_numpy(v[row, ...]) for name, v in self.columns.items()}
-        return TupleExample(as_tuple(example)) if self.dataset.gather.ahead else Example(example)
+        if self.dataset.gather.ahead:
+            return TupleExample(as_tuple(example))
+        # A collator that pads would add a mask, with which transformers lets documents see each
+        # other. This None stops it with an error, and `default_data_collator` passes over it.
+        return Example(example, **{"attention_mask": None} if self.dataset.gather.apart else {})
 
 
 def collate(examples: Sequence[Any], **_: Any) -> Any:
@@ -88,7 +92,7 @@ def collate(examples: Sequence[Any], **_: Any) -> Any:
         return examples.dataset.batch(examples.columns)
     if isinstance(examples[0], tuple):
         return tuple(default_collate([tuple(example) for example in examples]))
-    batch = default_collate([dict(example) for example in examples])
+    batch = default_collate([{k: v for k, v in e.items() if v is not None} for e in examples])
     if "position_ids" in batch and "attention_mask" not in batch:
         batch["use_cache"] = torch.tensor(False)
     return batch

@@ -57,6 +57,9 @@ class CorpusDataModule(LightningDataModule):
         if self.trainer:
             limit = self.trainer.limit_train_batches
             loader.sampler.cut_short = isinstance(limit, int) or limit < 1
+            # It reads one batch ahead wherever it cannot tell the number of steps.
+            unsized = loader.sampler.epoch_steps is None and not isinstance(limit, int)
+            loader.sampler.read_ahead = unsized
         if position:
             loader.load_state_dict(position)
         return loader

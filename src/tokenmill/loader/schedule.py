@@ -42,6 +42,7 @@ class Schedule(DistributedSampler):
         self.idle: dict[str, Cursor] = {}
         self.steps: Iterator[Step] = iter(())  # what workers are given, ahead of the hand-over
         self.read_ahead = False  # the trainer holds a batch that it has not trained on
+        self.announced = False  # the trainer has called `set_epoch`
         self.cut_short = False  # the trainer ends each epoch early
         self.move_to(Place())
 
@@ -73,7 +74,8 @@ class Schedule(DistributedSampler):
     def begin(self) -> Iterator[Step]:
         """The steps of a new iteration."""
         place, spent = self.current.after, self.spent
-        if self.handed and not self.plan.infinite:  # even if that epoch was broken off
+        trained = len(self.current.windows) > 0
+        if trained and not self.plan.infinite:  # even if that epoch was broken off
             place = self._epoch_start(self.plan.epoch_at(self.start) + 1)
         self.move_to(place, self.resumed)
         return iter(()) if spent else self.plan.steps(place)
@@ -96,7 +98,9 @@ class Schedule(DistributedSampler):
     def set_epoch(self, epoch: int) -> None:
         """As trainers call it. An endless or a resumed run knows its own epoch better: Lightning,
         for one, counts the epoch in which `max_steps` stopped it as done."""
-        if self.handed == 1 and self.previous is not self.latest and self.epoch_steps is None:
+        first, self.announced = not self.announced, True
+        one_taken = self.handed == 1 and self.previous is not self.latest
+        if first and one_taken and self.epoch_steps is None:
             # Lightning has taken a batch before the epoch began, as it does from any loader that
             # has no length. A checkpoint must not count that batch.
             self.read_ahead = True

@@ -179,6 +179,11 @@ def still_owed(state: State, order: Order, cursors: np.ndarray) -> np.ndarray:
     if order.weights is not None:
         return deal(max(order.epoch_size - state.drawn, 0) if state.drawn else 0, order.weights)
     rest_of_pass = -cursors % np.maximum(sizes, 1)
+    for n, name in enumerate(order.split.sources):
+        # At a border between passes, a source may have ended this epoch's pass or not begun it.
+        if state.drawn and (saved := state.sources.get(name)) and saved.weight is None:
+            passes = state.epoch - state.first_epoch + 1
+            rest_of_pass[n] = saved.start + saved.owed + passes * sizes[n] - saved.cursor
     under_way = state.drawn or rest_of_pass.any()
     # A source that is new to the run gives all its windows to the epoch that is under way.
     return np.where(cursors == 0, sizes, rest_of_pass) if under_way else rest_of_pass

@@ -1,7 +1,7 @@
 """Plain text: a file as one document, two files aligned by line, and bAbI dialogs."""
 
 import re
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from itertools import chain, islice
 
 from tokenmill.base.errors import InputError
@@ -38,13 +38,20 @@ def read_text(file: File, choose: Chooser) -> Iterator[Rows]:
 
 
 def _blocks(file: File) -> Iterator[list[str]]:
+    """A file's lines, but for the blank ones at its end."""
+    blanks = 0
     try:
         for number, lines in enumerate(file.lines()):
             if not number:
                 file.check_head("\n".join(lines[:20]))
                 if len(lines) == 1 and lines[0].count("\r") > 1:
                     raise BadRecordError("malformed", ONLY_CR)
-            yield lines
+            end = next((n for n in range(len(lines), 0, -1) if lines[n - 1].strip()), 0)
+            if end:
+                # `cat` leaves the byte-order marks of the files that it joins.
+                yield [""] * blanks + [line.removeprefix("\ufeff") for line in lines[:end]]
+                blanks = 0
+            blanks += len(lines) - end
     except (BadRecordError, DamagedError) as error:
         raise InputError(f"{file.name}: {error}") from None
 
@@ -58,7 +65,14 @@ def read_aligned(file: File, beside: File | None) -> Iterator[Rows]:
         sides = [block, *(list(islice(other, len(block) or 1)) for other in others)]
         if len(sides[0]) != len(sides[-1]):
             rests = [chain.from_iterable(blocks), *others]
-            sides = _without_blank_ends(files, sides, rests, done)
+            counts = [
+                f"{each.name} has {done + len(side) + sum(1 for _ in rest):,}"
+                for each, side, rest in zip(files, sides, rests, strict=True)
+            ]
+            raise InputError(
+                f"{counts[0]} lines but {counts[1]}, blank ones at the end aside; "
+                "line-aligned files must have as many"
+            )
         numbers = range(done + 1, done + 1 + len(sides[0]))
         rows = list(zip(*sides, strict=True))
         done += len(rows)
@@ -73,25 +87,6 @@ def read_aligned(file: File, beside: File | None) -> Iterator[Rows]:
             )
         else:
             yield Rows(numbers, rows)
-
-
-def _without_blank_ends(
-    files: list[File], sides: list[list[str]], streams: Sequence[Iterator[str]], done: int
-) -> list[list[str]]:
-    """Files may differ in length only by blank lines at the end of one."""
-    common = min(map(len, sides))
-    counts, aligned = [], True
-    for side, stream in zip(sides, streams, strict=True):
-        counts.append(done + common)
-        for line in chain(side[common:], stream):
-            counts[-1] += 1
-            aligned = aligned and not line.strip()
-    if not aligned:
-        raise InputError(
-            f"{files[0].name} has {counts[0]:,} lines but {files[1].name} has {counts[1]:,}; "
-            "line-aligned files must have as many"
-        )
-    return [side[:common] for side in sides]
 
 
 def read_babi(file: File, choose: Chooser) -> Iterator[Rows]:

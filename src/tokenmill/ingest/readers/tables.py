@@ -27,8 +27,16 @@ def find_header(file: File, rows: Sequence[Numbered], choose: Chooser) -> int:
     for place, (line, cells) in enumerate(rows):
         try:
             choose(filled(cells))
-            # With no `field`, a row of data may fit too, by a cell such as "text" or "story".
-            if file.source.field or widest < _extent(cells) or (widest == 1 and place < 3):
+            # A row of data may fit too, by a cell such as "text". A header is wider than the rows
+            # above it, or has none right above it as wide.
+            apart = place and (
+                rows[place - 1][0] < line - 1 or _extent(rows[place - 1][1]) < _extent(cells)
+            )
+            if (
+                widest < _extent(cells)
+                or (widest == 1 and place < 3)
+                or (file.source.field and apart)
+            ):
                 fitting.append(place)
         except BadRecordError as error:
             errors.append((-min(len(filled(cells)), 2), line, error))
