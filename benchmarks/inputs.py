@@ -54,7 +54,8 @@ def sentences(corpus: Path) -> Iterator[str]:
 def source_code() -> Iterator[str]:
     """The Python files of the libraries that are installed here."""
     for file in sorted(Path(sysconfig.get_path("purelib")).rglob("*.py")):
-        yield file.read_text(errors="replace")
+        if file.stat().st_size < 500_000:  # `datasets` cannot read a JSON line of over 1 MB
+            yield file.read_text(errors="replace")
 
 
 def first(texts: Iterable[str], mb: float) -> list[str]:

@@ -168,8 +168,7 @@ def multilingual(options: Namespace, folder: Path) -> Tables:
 
 
 def pretrained(model: str, options: Namespace, folder: Path) -> Tables:
-    corpus = write_rows(folder / "corpus", first(documents(options.corpus), MB * options.scale))
-    tokenizer = fetch_tokenizer(model, folder / "tokenizer")
+    corpus, tokenizer = options.corpus, fetch_tokenizer(model, folder / "tokenizer")
     we = ours(tokenizer, sources=source(corpus), window=WINDOW)
     they = theirs("datasets_map", corpus, tokenizer, "text")
     return {model: [compare(model, "datasets.map", corpus, we, they)]}

@@ -130,11 +130,14 @@ def run_cases(benchmark: str, cases: Mapping[str, Case], options: argparse.Names
 
 def _our_documents(project: Project) -> Iterator[int]:
     manifest = project.manifest
+    streams: dict[tuple[str, str], list[np.ndarray]] = {}  # a huge document spans several files
     for file in manifest["files"]:
         table = pq.read_table(project.export / file["path"], columns=["input_ids", "overlap"])
         rows = zip(_rows(table["input_ids"]), table["overlap"].to_pylist(), strict=True)
-        pieces = [ids[overlap:] for ids, overlap in rows]
-        if manifest["sources"][file["source"]]["mode"] == "single":
+        pieces = streams.setdefault((file["source"], file["split"]), [])
+        pieces += [ids[overlap:] for ids, overlap in rows]
+    for (source, _), pieces in streams.items():
+        if manifest["sources"][source]["mode"] == "single":
             yield from map(_digest, pieces)
         else:
             yield from _cut_after_end_tokens(np.concatenate(pieces))
