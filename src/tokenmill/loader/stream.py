@@ -1,5 +1,6 @@
 """Access with no cache: the row groups in use are read on demand and held in memory."""
 
+import functools
 import os
 from collections.abc import Iterator
 from concurrent.futures import Future, ThreadPoolExecutor
@@ -12,6 +13,12 @@ from tokenmill.loader.shuffle import BLOCK_TOKENS
 from tokenmill.loader.split import Array, Split, offsets_of, places_by_value
 
 THREADS = 8  # enough to fetch a block at once
+
+
+@functools.cache
+def readers(process: int, threads: int) -> ThreadPoolExecutor:
+    """Lasting threads reuse their memory. Each process has its own, as none survives a fork."""
+    return ThreadPoolExecutor(threads)
 
 
 class Group(NamedTuple):
@@ -59,9 +66,8 @@ class StreamedWindows:
                 oldest = next(iter(self._groups))
                 excess -= tokens[oldest]
                 del self._groups[oldest]
-            threads = ThreadPoolExecutor(self.threads)  # never kept: they do not survive a fork
+            threads = readers(os.getpid(), self.threads)
             held |= {number: threads.submit(self._read, number) for number in missing}
-            threads.shutdown(wait=False)
         self._groups |= held
 
     def prefetch(self, windows: Array) -> None:
