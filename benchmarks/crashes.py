@@ -2,7 +2,7 @@
 
 A run starts from a snapshot taken before one stage, and the fault comes while that stage runs or
 while DVC stores its output. The full disk is a tmpfs in a mount namespace of this script's own.
-Where a fault has cut DVC's own dvc.lock short, that is counted, and the file is deleted.
+Where a fault has cut one of DVC's own files short, that is counted, and the file is deleted.
 """
 
 import argparse
@@ -36,7 +36,8 @@ FAULTS = {
     "damaged memo": ["ingest"] * 5,
 }
 # Counted, but no failure: a fault may also land in DVC's own code, or as Python starts.
-BEYOND_US = {"struck", "no traceback", "dvc.lock whole"}
+BEYOND_US = {"struck", "no traceback", "DVC's files whole"}
+DVC_FILES = ["dvc.lock", ".dvc/tmp/rwlock"]
 PATIENCE_SECONDS = 60
 OWN_MOUNTS = ["unshare", "--map-root-user", "--mount"]
 
@@ -84,9 +85,9 @@ class Crashes:
                 status, said, ended = self._strike(fault, stage, rng)
         whole = not self._opens() or self.project.exported_bytes() == self.clean
         error = self._repro()
-        # DVC rewrites this file in place, and refuses half of one before any stage can mend it.
-        if torn := "dvc.lock" in error:
-            (self.root / "dvc.lock").unlink()
+        # DVC rewrites these in place, and refuses half of one before any stage can mend it.
+        if torn := [name for name in DVC_FILES if name in error]:
+            (self.root / torn[0]).unlink()
             error = self._repro()
         print(error, end="", file=sys.stderr)
         if "Traceback" in said:
@@ -97,7 +98,7 @@ class Crashes:
             "no traceback": "Traceback" not in said,
             "no partial export": whole,
             "raw untouched": contents(self.root / "data/raw") == self.raw,
-            "dvc.lock whole": not torn,
+            "DVC's files whole": not torn,
             "same bytes after": not error and self.project.exported_bytes() == self.clean,
         }
 

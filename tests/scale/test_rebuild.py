@@ -48,5 +48,5 @@ def test_after_a_fault_the_next_run_gives_the_clean_bytes(project):
         ("killed worker", "export"),
     ]:
         held = crashes.run(fault, stage, rng)
-        del held["struck"], held["dvc.lock whole"]  # these are down to chance
+        del held["struck"], held["DVC's files whole"]  # these are down to chance
         assert all(held.values()), (fault, stage, held)
