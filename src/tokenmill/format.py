@@ -14,6 +14,7 @@ IGNORE = -100  # a target that torch's losses skip
 
 Kind = Literal["text", "chat", "pair"]
 Mode = Literal["concat", "slide", "pack", "single"]
+SLIDING = ("concat", "slide")  # the modes with a stride; in the others a row is one window
 
 
 class Role(IntEnum):

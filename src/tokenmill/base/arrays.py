@@ -74,6 +74,11 @@ def strings(data: Array, offsets: Array) -> pa.StringArray:
     return pa.Array.from_buffers(pa.string(), len(offsets) - 1, buffers)
 
 
+def code_points(data: Array) -> Array:
+    """The characters of these UTF-8 bytes."""
+    return np.frombuffer(str(data.data, "utf-8").encode("utf-32-le"), "<u4")
+
+
 def mix(hashes: Array, seed: int) -> Array:
     """Fresh 64-bit hashes from old ones and a seed, by SplitMix64's finaliser."""
     x = hashes + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)

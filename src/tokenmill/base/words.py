@@ -8,7 +8,17 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tokenmill.base.arrays import Array, lists, mix, numbers, offsets_of, ranges, unlist, utf8
+from tokenmill.base.arrays import (
+    Array,
+    code_points,
+    lists,
+    mix,
+    numbers,
+    offsets_of,
+    ranges,
+    unlist,
+    utf8,
+)
 from tokenmill.base.hashes import hash_spans
 from tokenmill.format import Role
 
@@ -30,7 +40,7 @@ class Words:
     def __init__(self, texts: pa.StringArray, *, by_spaces: bool = False) -> None:
         lower = pc.utf8_lower(texts)
         data = utf8(lower)[0]
-        self.codes = np.frombuffer(str(data.data, "utf-8").encode("utf-32-le"), "<u4")
+        self.codes = code_points(data)
         self.char_offsets = offsets_of(numbers(pc.utf8_length(lower)))
         inside = self.are(r"[^\s\v\x85\pZ]" if by_spaces else r"[\pL\pN\pM]")
         joins = inside if by_spaces else inside & ~self.are(UNSPACED)

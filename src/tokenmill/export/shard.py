@@ -14,7 +14,7 @@ from tokenmill.base.shards import read_table
 from tokenmill.base.streams import TokenShard
 from tokenmill.export.kept import kept_values
 from tokenmill.export.rows import first_windows, gather_rows
-from tokenmill.format import SPLITS, Counts, KeptColumn, RowGroup, digest
+from tokenmill.format import SLIDING, SPLITS, Counts, KeptColumn, RowGroup, digest
 
 ROW_GROUP_TOKENS = 1 << 20
 ROW_GROUP_SEGMENTS = 1 << 17  # bounds memory where records are a few tokens long
@@ -31,7 +31,7 @@ class Plan(msgspec.Struct, frozen=True):
 
     @staticmethod
     def of(params: Params, name: str, kept: dict[str, KeptColumn]) -> "Plan":
-        window, sliding = params.window.of(name), params.mode(name) in ("concat", "slide")
+        window, sliding = params.window.of(name), params.mode(name) in SLIDING
         stride = window.step if sliding else window.context_length
         return Plan(name, sliding, window.context_length, stride, params.sources[name].keep, kept)
 

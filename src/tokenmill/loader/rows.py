@@ -5,7 +5,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.format import IGNORE, Manifest, Role, Source
+from tokenmill.format import IGNORE, SLIDING, Manifest, Role, Source
 from tokenmill.loader.split import Array, offsets_of
 
 # The bits of a token's mark.
@@ -85,7 +85,7 @@ def decode_rows(table: pa.Table, manifest: Manifest, source: Source, first_token
     rows["start"], rows["length"] = offsets[:-1] + first_token, np.diff(offsets)
     rows["lead"] = numbers(column(table, "padding"))
     rows["overlap"] = numbers(column(table, "overlap"))
-    rows["stride"] = source.stride if source.mode in ("concat", "slide") else 0
+    rows["stride"] = source.stride if source.mode in SLIDING else 0
     if source.kind == "pair":
         lengths = items(table, "segment_length") * (items(table, "segment_role") == Role.SOURCE)
         rows["source_length"] = np.diff(offsets_of(lengths)[list_offsets(table, "segment_length")])

@@ -4,7 +4,7 @@ from collections.abc import Iterable
 from dataclasses import dataclass, replace
 from typing import Literal, get_args
 
-from tokenmill.format import Source
+from tokenmill.format import SLIDING, Source
 from tokenmill.loader.errors import OptionError, check_choice, whole_number
 from tokenmill.loader.export import Export
 from tokenmill.loader.split import Split, choose_sources
@@ -88,7 +88,7 @@ def why_not(view: View, source: Source, split: Split) -> str | None:
         if source.mode != "single":
             return "it needs one pair a row; set window.mode to single, or use view='causal'"
     elif view.view == "next_token":
-        if source.mode not in ("concat", "slide") or source.stride != 1:
+        if source.mode not in SLIDING or source.stride != 1:
             return (
                 "it scores one token a window, so all others would be lost; set window.stride to 1 "
                 "with mode concat or slide, or use view='shifted'"

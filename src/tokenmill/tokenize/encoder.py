@@ -9,7 +9,7 @@ import numpy as np
 import pyarrow as pa
 from tokenizers import Tokenizer
 
-from tokenmill.base.arrays import utf8
+from tokenmill.base.arrays import code_points, utf8
 from tokenmill.base.ledger import Tally
 from tokenmill.format import digest
 from tokenmill.tokenize.engines import Engine, gigatoken_engine, reference_engine, table_engine
@@ -71,7 +71,7 @@ class Encoder:
     def _count_skipped(self, data: np.ndarray) -> int:
         if on_bytes(self.spec):
             return sum(int(np.count_nonzero(data == byte)) for byte in lacking_bytes(self.spec))
-        counts = np.bincount(np.frombuffer(str(data.data, "utf-8").encode("utf-32-le"), np.uint32))
+        counts = np.bincount(code_points(data))
         visible = [point for point in np.flatnonzero(counts) if not chr(point).isspace()]
         lengths = self.reference(pa.array(map(chr, visible), pa.string())).lengths
         return int(counts[visible][lengths == 0].sum())

@@ -7,7 +7,7 @@ import numpy as np
 import pyarrow as pa
 from tokenizers import Tokenizer
 
-from tokenmill.base.arrays import utf8
+from tokenmill.base.arrays import code_points, utf8
 from tokenmill.base.tokens import BYTE_SYMBOLS
 from tokenmill.tokenize.ids import Ids
 from tokenmill.tokenize.spec import Spec, lacking_bytes, steps
@@ -50,7 +50,7 @@ def table_engine(spec: Spec) -> Engine | None:
         data, offsets = utf8(texts)
         if data.max(initial=0) < 0x80:
             return Ids(by_point[data], offsets.astype(np.int64))
-        points = np.frombuffer(str(data.data, "utf-8").encode("utf-32-le"), np.uint32)
+        points = code_points(data)
         continuations = np.flatnonzero(data.view(np.int8) < -0x40)
         return Ids(by_point[points], offsets - np.searchsorted(continuations, offsets))
 

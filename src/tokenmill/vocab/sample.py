@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.base.arrays import Array, numbers, run_sums, unlist, utf8
+from tokenmill.base.arrays import Array, code_points, numbers, run_sums, unlist, utf8
 from tokenmill.base.layout import ASSIGNED, CLEANED, INGESTED, Shard
 from tokenmill.base.shards import LEFT_OUT, read_cleaned, read_table
 
@@ -32,8 +32,7 @@ def alphabet(shards: list[Shard]) -> list[str]:
         present = numbers(pa.array(data).unique())
         seen[present[present < 128]] = True
         # Without its ASCII bytes, UTF-8 is still UTF-8.
-        others = data[data >= 128].tobytes().decode()
-        seen[np.frombuffer(others.encode("utf-32-le"), np.uint32)] = True
+        seen[code_points(data[data >= 128])] = True
     return [chr(point) for point in np.flatnonzero(seen)]
 
 

@@ -13,7 +13,7 @@ from tokenmill.base.params.section import Section, about, parse
 from tokenmill.base.params.sources import Download, Source
 from tokenmill.base.params.tokens import Tokenize, Vocab
 from tokenmill.base.params.windows import Export, Split, Window
-from tokenmill.format import ROW_COLUMNS, SEGMENT_COLUMNS, Mode
+from tokenmill.format import ROW_COLUMNS, SEGMENT_COLUMNS, SLIDING, Mode
 
 __all__ = [
     "Clean", "Download", "Export", "Params", "Run", "Source", "Split", "Tokenize", "Vocab",
@@ -73,11 +73,11 @@ class Params(Section, frozen=True, kw_only=True):
 
     def _check_window(self, name: str, all_modes: set[Mode]) -> None:
         source, window, mode = self.sources[name], self.window.of(name), self.mode(name)
-        streamed = mode in ("concat", "slide")
+        streamed = mode in SLIDING
         own = self.window.overrides.get(name, {})
         # A key set for all sources is wrong only where it could serve none of them.
         modes = {mode} if "stride" in own else all_modes
-        if window.step < window.context_length and not modes & {"concat", "slide"}:
+        if window.step < window.context_length and modes.isdisjoint(SLIDING):
             raise InputError(f"window.stride has no effect in mode {mode}; set it to null")
         modes = {mode} if "lead_in" in own else all_modes
         if window.lead_in and "slide" not in modes:
