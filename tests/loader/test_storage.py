@@ -1,21 +1,26 @@
 """The cache, the stream, and exports that are damaged or change under a run."""
 
+import itertools
 import json
 import logging
 import multiprocessing
 import os
 import pickle
+import re
 import shutil
 import signal
 import subprocess
 import sys
+from pathlib import Path
 
+import numpy as np
 import psutil
+import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 from project import NO_HOLDOUT
 
-from tokenmill.loader import IGNORE, Corpus, ExportError, LoaderError, rows
+from tokenmill.loader import IGNORE, Corpus, ExportError, LoaderError, pages, rows
 
 
 def contents(loader):
@@ -55,8 +60,9 @@ def test_opening_and_tracing_import_no_heavy_library(mixed):
         "list(c.loader('train', 8)); print(*sys.modules)"
     )
     modules = subprocess.check_output([sys.executable, "-c", code, mixed.export.url], text=True)
-    ours = {name.split(".")[1] for name in modules.split() if name.startswith("tokenmill.")}
-    assert ours == {"format", "loader"} and not {"pandas", "dvc"} & set(modules.split())
+    ours = {name for name in modules.split() if re.match(r"tokenmill\.(?!loader)", name)}
+    assert ours == {"tokenmill.format", "tokenmill.base", "tokenmill.base.arrays"}
+    assert not {"pandas", "dvc"} & set(modules.split())
 
 
 def test_processes_that_build_the_cache_at_once_agree(mixed, tmp_path):
@@ -69,7 +75,7 @@ def test_processes_that_build_the_cache_at_once_agree(mixed, tmp_path):
 
 def test_a_cache_whose_builder_was_killed_or_that_was_cut_short_is_rebuilt(mixed, tmp_path):
     def die_halfway():
-        decode, calls = rows.decode_rows, iter(range(5))
+        decode, calls = rows.decode_rows, iter(range(2))
 
         def dying(*arguments):
             if next(calls, None) is None:
@@ -112,11 +118,58 @@ def test_streaming_needs_no_cache_and_says_so_where_none_can_be_written(mixed, t
 def test_a_stream_reads_each_row_group_once_and_holds_few(mixed, small_blocks, monkeypatch):
     monkeypatch.setattr("tokenmill.loader.loader.AHEAD_WINDOWS", 4)
     loader = mixed.loader("train", 4, source="big", streaming=True)
-    store, reads = loader.dataset.gather.store, []
-    read = store._read
-    monkeypatch.setattr(store, "_read", lambda number: reads.append(number) or read(number))
+    store, reads, read = loader.dataset.gather.store, [], mixed.export.read_row_group
+
+    def counted(file, number, *rest):
+        reads.append((file.path, number))
+        return read(file, number, *rest)
+
+    monkeypatch.setattr(mixed.export, "read_row_group", counted)
     held = [len(store._groups) for _ in loader]
-    assert held[0] <= 4 and max(held) <= 12 and len(reads) == len(set(reads)) > 18
+    assert held[0] <= 4 and max(held) <= 16 and len(reads) == len(set(reads)) > 18
+
+
+def test_a_stream_leaves_alone_what_a_batch_still_needs(mixed, small_blocks):
+    dataset = mixed.loader("train", source="big", streaming=True).dataset
+    steps = [np.array([0]), np.arange(1, 6000) % 3]  # too many to be gathered together
+    cached = mixed.loader("train", source="big").dataset
+    expected = [batch["input_ids"].tolist() for batch in cached.batches([*steps, *steps])]
+    batches = dataset.batches([*steps, *steps])
+    found = [next(batches)["input_ids"].tolist()]
+    for window in range(len(dataset)):  # every other row group comes and goes meanwhile
+        assert dataset[window]["input_ids"].tolist() == cached[window]["input_ids"].tolist()
+    assert found + [batch["input_ids"].tolist() for batch in batches] == expected
+
+
+@pytest.mark.parametrize("version", ["1.0", "2.0"])
+@pytest.mark.parametrize("dtype", ["uint8", "uint16", "uint32"])
+@pytest.mark.parametrize("lengths", [[1], [3, 1, 2], [700] * 40 + [1] * 5000])
+def test_pages_give_the_ids_that_pyarrow_wrote(version, dtype, lengths):
+    ids = np.random.default_rng(0).integers(np.iinfo(dtype).max, size=sum(lengths), dtype=dtype)
+    table = pa.table({"input_ids": np.split(ids, np.cumsum(lengths)[:-1])})
+    pq.write_table(
+        table, out := pa.BufferOutputStream(), compression="zstd", use_dictionary=False,
+        column_encoding="BYTE_STREAM_SPLIT", data_page_version=version, data_page_size=9000,
+    )  # fmt: skip
+    file, found = pa.BufferReader(out.getvalue()), np.zeros_like(ids)
+    pages.read_ids(file, pq.read_metadata(file).row_group(0), found)
+    assert found.tolist() == ids.tolist()
+
+
+def test_no_damaged_byte_changes_a_streamed_batch(lines):
+    corpus = lines(text=["one two", "four"])
+    path, expected = (
+        Path(corpus.export.url, corpus.manifest.files[0].path),
+        opened(corpus.export.url),
+    )
+    sound, refused = path.read_bytes(), 0
+    for place, flip in itertools.product(range(400), (1, 0x80)):
+        path.write_bytes(sound[:place] + bytes([sound[place] ^ flip]) + sound[place + 1 :])
+        try:
+            assert contents(corpus.loader("train", 16, streaming=True)) == expected
+        except ExportError:
+            refused += 1
+    assert refused > 200
 
 
 def test_a_rebuild_never_reaches_a_running_loader(lines):

@@ -31,7 +31,7 @@ def hold_out(table: SideTable, params: Params) -> dict[str, str]:
         if keys is None:
             pool.cut_by_position(sizes)
         else:
-            pool.store(_by_hash(keys, sizes, settings.seed))
+            pool.store(_by_hash(keys, sizes, settings.seed % 2**64))
             hashed.append((pool, keys, sizes))
         carved.append((pool, sizes))
     _agree_across_sources(hashed)

@@ -1,5 +1,6 @@
 """Ragged arrays: moving between Arrow and NumPy with no copy, and with no loop over items."""
 
+from collections.abc import Iterable
 from typing import Any
 
 import numpy as np
@@ -32,12 +33,11 @@ def run_sums(values: Array, offsets: Array) -> Array:
     return np.diff(offsets_of(values)[offsets])
 
 
-def gather(values: Array, starts: Array, lengths: Array) -> Array:
-    """The runs `values[start : start + length]`, end to end."""
-    if lengths.sum() <= 32 * len(lengths):  # short runs are quicker by the item than by the run
-        return values[ranges(starts, lengths)]
-    runs = pa.LargeListViewArray.from_arrays(starts, lengths, values)
-    return numbers(runs.flatten())
+def places_by_value(values: Array) -> Iterable[tuple[int, Array]]:
+    """Each distinct value with its places: [7, 3, 7] gives (3, [1]) and (7, [0, 2])."""
+    order = np.argsort(values, kind="stable")
+    firsts = np.flatnonzero(run_starts(values[order]))
+    return zip(values[order[firsts]].tolist(), np.split(order, firsts[1:]), strict=False)
 
 
 def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
@@ -47,11 +47,25 @@ def whole(column: pa.Array | pa.ChunkedArray) -> pa.Array:
 
 
 def numbers(column: pa.Array | pa.ChunkedArray) -> Array:
-    return whole(column).to_numpy(zero_copy_only=False)
+    """A column with no nulls. `to_numpy` would import pandas, which takes half a second."""
+    array = whole(column)
+    if array.type != pa.bool_():
+        return np.from_dlpack(array)
+    bits = np.frombuffer(array.buffers()[1] or b"", np.uint8)
+    flags = np.unpackbits(bits, count=array.offset + len(array), bitorder="little")
+    return flags[array.offset :].view(bool)
 
 
 def lists(values: Array | pa.Array, offsets: Array) -> pa.ListArray:
-    return pa.ListArray.from_arrays(pa.array(offsets, pa.int32()), values)
+    values = values if isinstance(values, pa.Array) else arrow(values)
+    return pa.ListArray.from_arrays(arrow(offsets.astype(np.int32)), values)
+
+
+def arrow(values: Array) -> pa.Array:
+    """The inverse of `numbers`. `pa.array` would import pandas too."""
+    data = np.packbits(values, bitorder="little") if values.dtype == bool else values
+    buffers = [None, pa.py_buffer(np.ascontiguousarray(data))]
+    return pa.Array.from_buffers(pa.from_numpy_dtype(values.dtype), len(values), buffers)
 
 
 def unlist(column: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, Array]:
@@ -59,6 +73,11 @@ def unlist(column: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, Array]:
     array = whole(column)
     offsets = numbers(array.offsets).astype(np.int64)
     return array.values[offsets[0] : offsets[-1]], offsets - offsets[0]
+
+
+def items(column: pa.Array | pa.ChunkedArray) -> Array:
+    """A column's lists of numbers, end to end."""
+    return numbers(unlist(column)[0])
 
 
 def utf8(texts: pa.StringArray) -> tuple[Array, Array]:
@@ -79,9 +98,16 @@ def code_points(data: Array) -> Array:
     return np.frombuffer(str(data.data, "utf-8").encode("utf-32-le"), "<u4")
 
 
-def mix(hashes: Array, seed: int) -> Array:
-    """Fresh 64-bit hashes from old ones and a seed, by SplitMix64's finaliser."""
-    x = hashes + np.uint64((seed + 1) * 0x9E3779B97F4A7C15 % 2**64)
-    x = (x ^ (x >> np.uint64(30))) * np.uint64(0xBF58476D1CE4E5B9)
-    x = (x ^ (x >> np.uint64(27))) * np.uint64(0x94D049BB133111EB)
-    return x ^ (x >> np.uint64(31))
+def mix(keys: ArrayLike, values: ArrayLike) -> Array:
+    """A 64-bit hash of each key with its value, by SplitMix64.
+
+    Splits and saved loader states rely on every bit of it.
+    """
+    steps = np.array(values, ndmin=1).astype(np.uint64, copy=False) + 1
+    x = np.asarray(keys, np.uint64) + steps * 0x9E3779B97F4A7C15
+    x ^= x >> 30
+    x *= 0xBF58476D1CE4E5B9
+    x ^= x >> 27
+    x *= 0x94D049BB133111EB
+    x ^= x >> 31
+    return x

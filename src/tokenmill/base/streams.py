@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.base.arrays import Array, numbers, offsets_of, unlist
+from tokenmill.base.arrays import Array, items, numbers, offsets_of, unlist
 from tokenmill.base.shards import read_table
 
 # Which of a span's tokens are targets: none, those of text, replies and target sides, or all.
@@ -34,7 +34,7 @@ class TokenShard:
         ids, self.record_offsets = unlist(self.records["ids"])
         roles, self.first_parts = unlist(self.records["roles"])
         self.ids, self.roles = numbers(ids), numbers(roles)
-        self.part_offsets = offsets_of(numbers(unlist(self.records["lengths"])[0]))
+        self.part_offsets = offsets_of(items(self.records["lengths"]))
         self.record_of_part = np.repeat(np.arange(len(self.records)), np.diff(self.first_parts))
 
     def __getitem__(self, column: str) -> Array:

@@ -11,6 +11,7 @@ import pyarrow.compute as pc
 from tokenmill.base.arrays import (
     Array,
     code_points,
+    items,
     lists,
     mix,
     numbers,
@@ -79,7 +80,7 @@ class Words:
 def joined_texts(records: pa.Table, without: tuple[Role, ...] = ()) -> pa.StringArray:
     """Each record's parts as one text, a line end between them, but for the parts of some roles."""
     parts, offsets = unlist(records["texts"])
-    wanted = ~np.isin(numbers(unlist(records["roles"])[0]), without)
+    wanted = ~np.isin(items(records["roles"]), without)
     if wanted.all() and (np.diff(offsets) == 1).all():
         return parts
     return pc.binary_join(lists(parts.filter(wanted), offsets_of(wanted)[offsets]), "\n")

@@ -7,7 +7,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.base.arrays import Array, numbers, run_sums, unlist
+from tokenmill.base.arrays import Array, items, numbers, run_sums, unlist
 from tokenmill.base.errors import InputError
 from tokenmill.base.hooks import describe_failure, load_hooks
 from tokenmill.base.params import Clean
@@ -40,7 +40,7 @@ def drop_empty(records: pa.Table, kind: Kind, verdicts: Verdicts) -> None:
     parts, offsets = unlist(records["texts"])
     blank = is_blank(parts)
     if kind == "chat":
-        blank |= np.isin(numbers(unlist(records["roles"])[0]), (Role.TOOLS, Role.DETAILS))
+        blank |= np.isin(items(records["roles"]), (Role.TOOLS, Role.DETAILS))
     blanks = blank if kind == "text" else run_sums(blank, offsets)
     verdicts.drop("empty", (blanks == np.diff(offsets)) & ~is_slice(records))
     if kind == "pair":

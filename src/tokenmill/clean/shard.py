@@ -9,6 +9,7 @@ import pyarrow.compute as pc
 
 from tokenmill.base.arrays import (
     Array,
+    items,
     lists,
     mix,
     numbers,
@@ -105,7 +106,7 @@ def _edit(records: pa.Table, clean: Clean) -> tuple[pa.Table, Array]:
     parts = edit(before, starts, ends, clean)
     if parts is before:
         return records, np.zeros(len(records), bool)
-    if (is_json := np.isin(numbers(unlist(records["roles"])[0]), JSON_ROLES)).any():
+    if (is_json := np.isin(items(records["roles"]), JSON_ROLES)).any():
         parts = pc.if_else(is_json, before, parts)
     records = with_columns(records, texts=lists(parts, offsets))
     changed = run_sums(numbers(pc.not_equal(before, parts)), offsets) > 0
@@ -123,7 +124,7 @@ def _hash_records(records: pa.Table, kind: Kind) -> Array:
     hashes = hash_spans(data, borders[:-1], borders[1:])
     if kind == "text":
         return hashes
-    place_and_role = ranges(0, np.diff(offsets)) * 256 + numbers(unlist(records["roles"])[0])
+    place_and_role = ranges(0, np.diff(offsets)) * 256 + items(records["roles"])
     hashes = mix(hashes ^ mix(place_and_role.astype(np.uint64), 0), 0)
     return run_sums(hashes, offsets).view(np.uint64)
 

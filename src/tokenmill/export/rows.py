@@ -3,7 +3,7 @@
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.base.arrays import Array, gather, lists, numbers, offsets_of, ranges, unlist
+from tokenmill.base.arrays import Array, items, lists, numbers, offsets_of, ranges, unlist
 from tokenmill.base.streams import FULL_LOSS, LOSS_BY_ROLE, ROW_NUMBERS, TokenShard
 from tokenmill.format import Role
 
@@ -29,7 +29,7 @@ def gather_rows(
     """The export's columns for these rows, and the record of each of their segments."""
     span_offsets = unlist(rows["starts"])[1]
     starts, lengths, losses, opens = (
-        numbers(unlist(rows[name])[0]) for name in ("starts", "lengths", "losses", "opens")
+        items(rows[name]) for name in ("starts", "lengths", "losses", "opens")
     )
     ends = starts + lengths
 
@@ -55,10 +55,17 @@ def gather_rows(
         "line": shard["line"][record],
     }
     segment_offsets = np.searchsorted(span, span_offsets)
-    ids = gather(shard.ids, starts.astype(np.int64), lengths.astype(np.int64))
+    ids = _copy_runs(shard.ids, starts.astype(np.int64), lengths.astype(np.int64))
     return {
         "input_ids": lists(ids, offsets_of(lengths)[span_offsets]),
         "source": pa.DictionaryArray.from_arrays(np.zeros(len(rows), np.int8), [source]),
         **{name: rows[name].combine_chunks() for name in ROW_NUMBERS},
         **{f"segment_{name}": lists(values, segment_offsets) for name, values in segments.items()},
     }, record
+
+
+def _copy_runs(values: Array, starts: Array, lengths: Array) -> Array:
+    """The runs `values[start : start + length]`, end to end."""
+    if lengths.sum() <= 32 * len(lengths):  # short runs are quicker by the item than by the run
+        return values[ranges(starts, lengths)]
+    return numbers(pa.LargeListViewArray.from_arrays(starts, lengths, values).flatten())

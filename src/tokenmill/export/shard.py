@@ -8,7 +8,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tokenmill.base.arrays import Array, numbers, offsets_of, run_starts, unlist
+from tokenmill.base.arrays import Array, items, numbers, offsets_of, run_starts, unlist
 from tokenmill.base.params import Params
 from tokenmill.base.shards import read_table
 from tokenmill.base.streams import TokenShard
@@ -79,7 +79,7 @@ def _write_file(path: Path, shard: TokenShard, rows: pa.Table, plan: Plan) -> Wr
         writer = writer or _open(path, table.schema)
         writer.write_table(table.cast(writer.schema), row_group_size=len(table))
         used[records] = True
-        flags = [numbers(unlist(columns[f"segment_{name}"])[0]) for name in ("scored", "opens")]
+        flags = [items(columns[f"segment_{name}"]) for name in ("scored", "opens")]
         scored += int((numbers(sizes) - flags[1])[flags[0]].sum())
         seen, causal = (int(numbers(table[name]).sum()) for name in ("windows", "causal_windows"))
         ids = numbers(columns["input_ids"].values)
@@ -120,6 +120,7 @@ def _open(path: Path, schema: pa.Schema) -> pq.ParquetWriter:
         compression="zstd",
         use_dictionary=["source", "segment_file.list.element"],
         # An id's high bytes are much alike, and compress far better when kept together.
+        # loader/pages.py relies on this encoding, and on zstd.
         column_encoding={
             "input_ids.list.element": "BYTE_STREAM_SPLIT",
             **{

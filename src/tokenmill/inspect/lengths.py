@@ -4,11 +4,12 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
+import pyarrow.parquet as pq
 
-from tokenmill.base.arrays import Array, run_starts
+from tokenmill.base.arrays import Array, items, run_starts
 from tokenmill.base.streams import TokenShard
 from tokenmill.format import File, Role
-from tokenmill.loader import Corpus, rows
+from tokenmill.loader import Corpus
 from tokenmill.window.packing import best_fit
 
 MOST_FILES = 32  # of a source; of more, an even sample is read
@@ -70,8 +71,8 @@ def _of_shard(path: Path, pairs: bool) -> Array:
 
 def _of_file(corpus: Corpus, file: File, pairs: bool) -> Array:
     names = [f"segment_{name}" for name in ("document", "offset", "start", "length", "role")]
-    table = corpus.export.read_file(file).read(names)
-    columns = [rows.items(table, name) for name in names]
+    table = pq.ParquetFile(corpus.export.read_file(file)).read(names)
+    columns = [items(table[name]) for name in names]
     order = np.lexsort((columns[1], columns[0]))
     document, offset, start, length, role = (column[order] for column in columns)
     record = np.cumsum(run_starts(document) | run_starts(offset)) - 1

@@ -3,12 +3,13 @@
 from functools import cached_property, lru_cache
 
 import numpy as np
+import pyarrow.parquet as pq
 
+from tokenmill.base.arrays import Array, items, offsets_of, ranges
 from tokenmill.base.packed import suffixes
 from tokenmill.format import File
 from tokenmill.ingest.readers import SUFFIXES
-from tokenmill.loader import Corpus, rows
-from tokenmill.loader.split import Array, offsets_of, places_in_runs
+from tokenmill.loader import Corpus
 
 SEGMENT_KEYS = ["segment_document", "segment_offset", "segment_start", "segment_length"]
 
@@ -53,14 +54,14 @@ class LineCounter:
 
     def _read_columns(self, path: str) -> list[Array]:
         names = ["input_ids", *SEGMENT_KEYS]
-        table = self.corpus.export.read_file(self._files[path]).read(names)
-        return [rows.items(table, name) for name in names]
+        table = pq.ParquetFile(self.corpus.export.read_file(self._files[path])).read(names)
+        return [items(table[name]) for name in names]
 
     def _find_line_ends(self, path: str, document: int, offset: int) -> tuple[Array, int]:
         """The token of each of a record's line ends, and how many tokens run on with no gap."""
         ids, documents, offsets, starts, lengths = self._columns(path)
         own = (documents == np.uint64(document)) & (offsets == offset)
-        within = places_in_runs(lengths[own])
+        within = ranges(0, lengths[own])
         record = np.full(int((starts + lengths)[own].max()) + 1, -1)
         taken = np.repeat(offsets_of(lengths)[:-1][own], lengths[own]) + within
         record[np.repeat(starts[own], lengths[own]) + within] = ids[taken]

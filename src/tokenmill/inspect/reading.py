@@ -9,13 +9,14 @@ from typing import Any
 import numpy as np
 from tokenizers.decoders import DecodeStream
 
+from tokenmill.base.arrays import offsets_of
 from tokenmill.format import IGNORE, Role
 from tokenmill.inspect.lines import LineCounter
 from tokenmill.inspect.window import Passage, Token, Window
 from tokenmill.loader import Corpus, OptionError, state, trace
 from tokenmill.loader.errors import whole_number
 from tokenmill.loader.gather import Gather
-from tokenmill.loader.split import Split, choose_sources, offsets_of
+from tokenmill.loader.split import Split, choose_sources
 from tokenmill.loader.views import View, ViewName, open_view
 
 
@@ -87,7 +88,7 @@ class _Reader:
         for _, group in groupby(sorted(range(len(located)), key=row_group), row_group):
             places = list(group)
             first = located[places[0]]
-            table = self.corpus.export.read_row_group(first.file, first.row_group, None)
+            table = trace.read_rows(self.corpus.export, first.file, first.row_group)
             for place in places:
                 (row,) = table.slice(located[place].row, 1).to_pylist()
                 found[place] = self._window(located[place], row)

@@ -5,9 +5,11 @@ from collections.abc import Iterator
 from typing import Any
 
 import fsspec
+import pyarrow.parquet as pq
 
+from tokenmill.base.arrays import items, numbers
 from tokenmill.format import SPLITS, TOKENIZER, File, RowGroup, digest
-from tokenmill.loader import ExportError, rows
+from tokenmill.loader import ExportError
 from tokenmill.loader.export import Export
 
 
@@ -52,11 +54,11 @@ def verify(
 
 
 def _check_rows(export: Export, file: File) -> Iterator[str]:
-    parquet, groups, largest = export.read_file(file), [], 0
+    parquet, groups, largest = pq.ParquetFile(export.read_file(file)), [], 0
     for number in range(parquet.num_row_groups):
         table = parquet.read_row_group(number, ["input_ids", "windows", "causal_windows"])
-        ids = rows.items(table, "input_ids")
-        counts = (int(rows.numbers(rows.column(table, n)).sum()) for n in table.column_names[1:])
+        ids = items(table["input_ids"])
+        counts = (int(numbers(table[n]).sum()) for n in table.column_names[1:])
         groups.append(RowGroup(len(table), next(counts), next(counts), len(ids), digest(ids.data)))
         largest = max(largest, int(ids.max(initial=0)))
     if groups != file.row_groups:

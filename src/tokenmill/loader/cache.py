@@ -6,17 +6,19 @@ import shutil
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 import platformdirs
 import pyarrow as pa
+import pyarrow.parquet as pq
 from filelock import FileLock, Timeout
 
+from tokenmill.base.arrays import Array, numbers, offsets_of
 from tokenmill.format import File, fingerprint
-from tokenmill.loader import rows
+from tokenmill.loader import pages, rows
 from tokenmill.loader.errors import LoaderError
-from tokenmill.loader.split import Array, Split
+from tokenmill.loader.split import Split
 
 LAYOUT = 1  # of the files below; part of every key
 DEFAULT_LIMIT_BYTES = 20 << 30
@@ -24,6 +26,7 @@ THREADS = min(os.cpu_count() or 1, 8)
 COUNTS = ("windows", "causal_windows")
 
 Pieces = Iterator[dict[str, Array]]
+T = TypeVar("T")
 
 
 class Cache:
@@ -115,28 +118,35 @@ class CachedWindows:
         self._arrays = arrays
         return arrays
 
-    def _tables(self, columns: Callable[[File], list[str]]) -> Iterator[tuple[File, pa.Table]]:
-        def read(file: File) -> list[tuple[File, pa.Table]]:
-            parquet = self.split.export.read_file(file)
-            groups = range(len(file.row_groups))
-            return [(file, parquet.read_row_group(n, columns(file), False)) for n in groups]
-
-        files = self.split.files
+    def _each_file(self, read: Callable[[File], T]) -> Iterator[tuple[File, T]]:
         with ThreadPoolExecutor(THREADS) as threads:
-            for start in range(0, len(files), THREADS):  # a few at a time, to bound memory
-                for tables in threads.map(read, files[start : start + THREADS]):
-                    yield from tables
+            for start in range(0, len(self.split.files), THREADS):  # a few, to bound memory
+                files = self.split.files[start : start + THREADS]
+                yield from zip(files, threads.map(read, files), strict=True)
+
+    def _read_rows(self, file: File) -> tuple[pa.Table, Array]:
+        split, offsets = self.split, offsets_of([group.tokens for group in file.row_groups])
+        parquet = pq.ParquetFile(opened := split.export.read_file(file))
+        tokens = np.empty(offsets[-1], split.manifest.vocabulary.dtype)
+        for number, ids in enumerate(np.split(tokens, offsets[1:-1])):
+            pages.read_ids(opened, parquet.metadata.row_group(number), ids)
+        columns = {*COUNTS, *rows.columns_of(split, split.sources[file.source])}
+        return parquet.read(columns, use_threads=False), tokens
+
+    def _read_marks(self, file: File) -> Array:
+        parquet = pq.ParquetFile(self.split.export.read_file(file))
+        table = parquet.read(rows.MARK_COLUMNS, use_threads=False)
+        return rows.decode_marks(table, self.split.sources[file.source])
 
     def _rows(self) -> Pieces:
         manifest, sources = self.split.manifest, self.split.sources
         margin = np.zeros(rows.margin(manifest), manifest.vocabulary.dtype)
         tokens_before, before = len(margin), {name: np.zeros(1, np.int64) for name in COUNTS}
         yield {"tokens": margin, **before}
-        for file, table in self._tables(lambda file: rows.columns_for_rows(sources[file.source])):
-            tokens = rows.items(table, "input_ids")
+        for file, (table, tokens) in self._each_file(self._read_rows):
             spans = rows.decode_rows(table, manifest, sources[file.source], tokens_before)
             before = {
-                name: last[-1] + np.cumsum(rows.numbers(rows.column(table, name)), dtype=np.int64)
+                name: last[-1] + np.cumsum(numbers(table[name]), dtype=np.int64)
                 for name, last in before.items()
             }
             tokens_before += len(tokens)
@@ -146,14 +156,11 @@ class CachedWindows:
     def _marks(self) -> Pieces:
         margin = {"marks": np.zeros(rows.margin(self.split.manifest), np.uint8)}
         yield margin
-        for file, table in self._tables(lambda _: rows.MARK_COLUMNS):
-            yield {"marks": rows.decode_marks(table, self.split.sources[file.source])}
+        yield from ({"marks": marks} for _, marks in self._each_file(self._read_marks))
         yield margin
 
-    def spans(self, windows: Array) -> Array:
-        arrays = self._arrays or self._open()
-        first_windows, length = arrays[self.split.count_column], self.split.manifest.context_length
-        return rows.find_spans(arrays["rows"], first_windows, windows, length)
-
     def fetch(self, windows: Array) -> rows.Windows:
-        return rows.Windows(self.spans(windows), self._arrays["tokens"], self._arrays.get("marks"))
+        arrays = self._arrays or self._open()
+        index = rows.Index(arrays["rows"], arrays[self.split.count_column])
+        spans = index.spans(windows, self.split.manifest.context_length)
+        return rows.Windows(spans, arrays["tokens"], arrays.get("marks"))

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, Literal
 
 import numpy as np
 
+from tokenmill.base.arrays import Array
 from tokenmill.format import TOKENIZER
 from tokenmill.loader import trace
 from tokenmill.loader.cache import DEFAULT_LIMIT_BYTES, Cache
@@ -17,7 +18,7 @@ from tokenmill.loader.export import Export
 from tokenmill.loader.gather import Gather
 from tokenmill.loader.order import Order
 from tokenmill.loader.plan import POOL_TOKENS, Cut, Plan
-from tokenmill.loader.split import Array, Split, choose_sources, splits_of
+from tokenmill.loader.split import Split, choose_sources, splits_of
 from tokenmill.loader.views import View, ViewName, open_view
 
 if TYPE_CHECKING:

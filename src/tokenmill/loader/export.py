@@ -7,11 +7,12 @@ from typing import Any
 
 import fsspec
 import msgspec
-import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
+from tokenmill.base.arrays import Array
 from tokenmill.format import FORMAT_VERSION, MANIFEST, File, Manifest, digest
+from tokenmill.loader import pages
 from tokenmill.loader.errors import ExportError
 
 
@@ -24,7 +25,8 @@ class Version(msgspec.Struct):
 class Export:
     def __init__(self, url: str | os.PathLike[str], storage_options: dict[str, Any] | None) -> None:
         self.url, self.storage_options = os.fspath(url), storage_options or {}
-        if "://" not in self.url:
+        self.remote = "://" in self.url
+        if not self.remote:
             self.url = self._connect()[1]  # absolute, as the process may change its folder
         self.manifest = self._read_manifest()
         self._stamp: str | None = None  # of the manifest's file, when it last held this build
@@ -34,9 +36,11 @@ class Export:
         # Never kept: a connection does not survive a fork, and fsspec keeps one for each process.
         return fsspec.url_to_fs(self.url, **self.storage_options)
 
-    def _open(self, path: str) -> Any:
+    def _open(self, path: str) -> pa.NativeFile:
+        if not self.remote:  # Arrow reads its own files without the GIL
+            return pa.OSFile(f"{self.url}/{path}")
         files, root = self._connect()
-        return files.open(f"{root.rstrip('/')}/{path}", cache_type="none")
+        return pa.PythonFile(files.open(f"{root.rstrip('/')}/{path}", cache_type="none"), "r")
 
     def _read_manifest(self) -> Manifest:
         try:
@@ -91,15 +95,17 @@ class Export:
         )
 
     @contextlib.contextmanager
-    def _reading(self, path: str, size: int | None = None) -> Iterator[Any]:
+    def _reading(self, path: str, size: int | None = None) -> Iterator[pa.NativeFile]:
         try:
             with self._open(path) as file:
-                if size is not None and file.size != size:
-                    raise self._refusal(path, f"has {file.size:,} bytes, not {size:,}")
+                if size is not None and file.size() != size:
+                    raise self._refusal(path, f"has {file.size():,} bytes, not {size:,}")
                 yield file
         except FileNotFoundError:
             raise self._refusal(path, "is missing") from None
-        except (OSError, pa.ArrowException) as error:
+        except ExportError:
+            raise
+        except Exception as error:  # each file system has its own, and damaged pages raise any
             raise self._refusal(path, f"cannot be read ({error})") from error
 
     def read_bytes(self, path: str, expected_digest: str) -> bytes:
@@ -109,16 +115,21 @@ class Export:
             raise self._refusal(path, "does not match its digest")
         return data
 
-    def read_file(self, file: File) -> pq.ParquetFile:
-        return pq.ParquetFile(pa.BufferReader(self.read_bytes(file.path, file.digest)))
+    def read_file(self, file: File) -> pa.NativeFile:
+        return pa.BufferReader(self.read_bytes(file.path, file.digest))
 
-    def read_row_group(self, file: File, number: int, columns: list[str] | None) -> pa.Table:
-        """Fetch no more than this row group. `columns` must hold `input_ids`."""
+    def read_row_group(
+        self, file: File, number: int, columns: list[str] | None, ids: Array
+    ) -> pa.Table:
+        """Fetch no more than one row group: its ids into `ids`, and these other columns, or all."""
         with self._reading(file.path, file.size) as opened:
-            parquet = pq.ParquetFile(opened, pre_buffer=True, page_checksum_verification=True)
+            parquet = pq.ParquetFile(
+                opened, pre_buffer=self.remote, page_checksum_verification=True
+            )
+            columns = columns or parquet.schema_arrow.names[1:]
             table = parquet.read_row_group(number, columns, use_threads=False)
-        tokens = np.from_dlpack(table["input_ids"].chunk(0).flatten())
-        if digest(tokens.data) != file.row_groups[number].digest:
+            pages.read_ids(opened, parquet.metadata.row_group(number), ids)
+        if digest(ids.data) != file.row_groups[number].digest:
             raise self._refusal(file.path, "does not match its digest")
         self._check_same_build(file.path)  # which may have the same tokens, and other labels
         return table

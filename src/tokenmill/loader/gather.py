@@ -7,11 +7,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from tokenmill.base.arrays import Array, offsets_of
 from tokenmill.format import IGNORE
 from tokenmill.loader import rows
 from tokenmill.loader.cache import Cache, CachedWindows
 from tokenmill.loader.rows import FILLER, Windows, take
-from tokenmill.loader.split import Array, Split, offsets_of
+from tokenmill.loader.split import Split
 from tokenmill.loader.stream import StreamedWindows
 from tokenmill.loader.views import View, keeps_apart
 
@@ -39,11 +40,19 @@ def outside(low: Array, high: Array, width: int) -> Array | None:
 
 
 def filled(values: Array, mask: Array | None, filling: int) -> Array:
-    """A fresh int64 copy, so that no two arrays of a batch share memory."""
-    values = values.astype(np.int64)
+    """As int64, with the mask's places filled. An array that is int64 already is changed."""
+    values = values.astype(np.int64, copy=False)
     if mask is not None:
         np.copyto(values, filling, where=mask)
     return values
+
+
+def targets_of(inputs: Array, tokens: Array, ahead: int) -> Array:
+    """`tokens[:, ahead:]` as int64. Copying the inputs is quicker than widening again."""
+    targets = np.empty_like(inputs)
+    targets.ravel()[: inputs.size - ahead] = inputs.ravel()[ahead:]
+    targets[:, -1] = tokens[:, -1]
+    return targets
 
 
 class Layout(NamedTuple):
@@ -92,7 +101,7 @@ class Gather:
         return np.minimum(-(-np.maximum(lengths, 1) // multiple) * multiple, self.context_length)
 
     def widths(self, windows: Array) -> list[Array]:
-        return [self.padded(side) for side in self._sides(self.store.spans(windows))]
+        return [self.padded(side) for side in self._sides(self.store.fetch(windows).spans)]
 
     def _fetch(self, windows: Array) -> Windows:
         if windows.min() > FILLER:
@@ -164,9 +173,19 @@ class Gather:
         view, ahead, width, layout = self.view, self.ahead, widths[0], Layout(*layouts[0])
         tokens = take(fetched.tokens, layout.origin, width + ahead)
         marks = None if fetched.marks is None else take(fetched.marks, layout.origin, width + ahead)
-        padding = outside(layout.low, layout.high, width)
-        columns = {"input_ids": filled(tokens[:, :width], padding, self.pad_id)}
+        inputs, labels = tokens[:, :width].astype(np.int64), {}
+        if view.view == "next_token":
+            labels["labels"] = filled(tokens[:, -1], layout.scored == width, IGNORE)
+        elif self.with_labels and view.labels is None and view.view == "seq2seq":
+            side = Layout(*layouts[1])
+            targets = take(fetched.tokens, side.origin, widths[1])
+            labels["labels"] = filled(targets, self._ignored(None, side, widths[1]), IGNORE)
+        elif self.with_labels and view.labels is None:
+            targets = targets_of(inputs, tokens, ahead)
+            labels["labels"] = filled(targets, self._ignored(marks, layout, width), IGNORE)
 
+        padding = outside(layout.low, layout.high, width)
+        columns = {"input_ids": filled(inputs, padding, self.pad_id)}
         if self.apart and marks is not None:
             if not ahead or view.cu_seqlens:
                 columns["position_ids"] = positions(marks[:, :width] & self.border, layout)
@@ -176,17 +195,7 @@ class Gather:
                 columns["position_ids"] = np.maximum(np.arange(width) - layout.low[:, None], 0)
         if view.token_type_ids and marks is not None:
             columns["token_type_ids"] = filled(marks[:, :width] & rows.SECOND > 0, padding, 0)
-
-        if view.view == "next_token":
-            columns["labels"] = filled(tokens[:, -1], layout.scored == width, IGNORE)
-        elif self.with_labels and view.labels is None:
-            if view.view == "seq2seq":
-                layout, width, marks = Layout(*layouts[1]), widths[1], None
-                tokens = take(fetched.tokens, layout.origin, width)
-            columns["labels"] = filled(
-                tokens[:, ahead:], self._ignored(marks, layout, width), IGNORE
-            )
-        return columns
+        return columns | labels
 
     def _ignored(self, marks: Array | None, layout: Layout, width: int) -> Array | None:
         ignored = outside(layout.scored, layout.high, width)
@@ -201,16 +210,15 @@ class Gather:
             return len(windows)
         if not self.with_labels:
             return 0
-        spans = self.store.spans(windows)
+        fetched = self.store.fetch(windows)
+        spans, marks = fetched.spans, fetched.marks
         if self.view.labels is not None:
             values = spans["kept"][self.view.labels]
             return int((values != IGNORE if values.dtype.kind == "i" else ~np.isnan(values)).sum())
         sides = self._sides(spans)
         if self.view.view == "seq2seq":
             return int(sides[1].sum())
-        marks, width = None, max(int(sides[0].max()), 1)
-        if self.store.with_marks:
-            spans, _, marks = self.store.fetch(windows)
+        width = max(int(sides[0].max()), 1)
         layout = Layout(*self._layouts(spans, sides, sides)[0])
         if not self.ahead:  # transformers never scores a row's first token
             np.maximum(layout.scored, 1, out=layout.scored)

@@ -13,9 +13,9 @@ from tokenmill.loader.plan import Step
 from tokenmill.loader.schedule import Schedule
 from tokenmill.loader.stream import StreamedWindows
 
-AHEAD_TOKENS = 1 << 21  # with no workers, the windows of this many tokens are looked up at once
+AHEAD_TOKENS = 1 << 22  # with no workers, the windows of this many tokens are looked up at once
 AHEAD_WINDOWS = 1 << 13
-AHEAD_RUNS = 5  # so many such runs make a stream's block; the first batch does not wait for them
+AHEAD_RUNS = 4  # of them are read ahead in a stream: over a block, or its threads would idle
 
 
 def in_runs(steps: Iterator[Step], windows: int) -> Iterator[list[Step]]:

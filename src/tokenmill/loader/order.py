@@ -10,15 +10,16 @@ from functools import cached_property
 
 import numpy as np
 
+from tokenmill.base.arrays import Array, mix, offsets_of, places_by_value, ranges
 from tokenmill.format import fingerprint
-from tokenmill.loader.shuffle import BLOCK_TOKENS, mix, permute, pick, shuffle_in_blocks
-from tokenmill.loader.split import Array, Split, offsets_of, places_by_value, places_in_runs
+from tokenmill.loader.shuffle import BLOCK_TOKENS, permute, pick, shuffle_in_blocks
+from tokenmill.loader.split import Split
 
 
 def by_due_time(first: Array, counts: Array, weights: Array) -> Array:
     """The sources of these draws, in order. A source's draw k is due at (k + ½) / weight."""
     sources = np.repeat(np.arange(len(counts)), counts)
-    due = (first[sources] + places_in_runs(counts) + 0.5) / weights[sources]
+    due = (first[sources] + ranges(0, counts) + 0.5) / weights[sources]
     return sources[np.argsort(due, kind="stable")]
 
 
@@ -117,7 +118,7 @@ class Order:
         """So many windows of each source from its cursor on, source after source."""
         split = self.split
         sizes = np.repeat(split.sizes, counts)
-        passes, places = np.divmod(np.repeat(cursors, counts) + places_in_runs(counts), sizes)
+        passes, places = np.divmod(np.repeat(cursors, counts) + ranges(0, counts), sizes)
         first = np.repeat(split.source_starts[:-1], counts)
         if not self.shuffle:
             return first + places

@@ -7,11 +7,11 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
+from tokenmill.base.arrays import Array, mix
 from tokenmill.loader.errors import OptionError
 from tokenmill.loader.order import Order
 from tokenmill.loader.rows import FILLER
-from tokenmill.loader.shuffle import mix, permute
-from tokenmill.loader.split import Array
+from tokenmill.loader.shuffle import permute
 
 DRAW_WINDOWS = 1 << 14  # drawn from the order at once, to share its cost among many steps
 POOL_TOKENS = 1 << 24  # batches by length are formed within pools of about this size

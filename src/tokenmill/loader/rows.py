@@ -5,8 +5,9 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
+from tokenmill.base.arrays import Array, items, numbers, offsets_of, run_sums, unlist, whole
 from tokenmill.format import IGNORE, SLIDING, Manifest, Role, Source
-from tokenmill.loader.split import Array, offsets_of
+from tokenmill.loader.split import Split
 
 # The bits of a token's mark.
 UNSCORED = 1
@@ -14,7 +15,6 @@ OPENS = 2  # the first token of a record or an example
 OPENS_PACKED = 4  # the same, in mode pack only
 SECOND = 8  # its token type is 1
 
-ROW_COLUMNS = ["input_ids", "windows", "causal_windows", "padding", "overlap"]
 MARK_COLUMNS = ["segment_length", "segment_role", "segment_scored", "segment_opens"]
 FILLER = -1  # in place of a window's index
 
@@ -41,6 +41,7 @@ class Windows(NamedTuple):
     spans: Array
     tokens: Array
     marks: Array | None
+    held: object = None  # while this lives, a stream leaves their part of the arrays as it is
 
 
 def margin(manifest: Manifest) -> int:
@@ -49,50 +50,38 @@ def margin(manifest: Manifest) -> int:
 
 def take(values: Array, starts: Array, width: int) -> Array:
     """`values[start : start + width]` for each start, in one copy."""
-    shape, strides = (len(values) - width + 1, width), (values.itemsize, values.itemsize)
-    return np.ndarray(shape, values.dtype, values, 0, strides)[starts]
+    run = f"V{width * values.itemsize}"  # as one opaque item, it is copied with no inner loop
+    runs = np.ndarray(len(values) - width + 1, run, values, 0, values.strides)
+    return runs[starts].view(values.dtype).reshape(len(starts), width)
 
 
-def numbers(values: pa.Array) -> Array:
-    """`to_numpy` would import pandas, if it is installed, which takes half a second."""
-    return np.from_dlpack(values.cast(pa.uint8()) if values.type == pa.bool_() else values)
+def columns_of(split: Split, source: Source, with_marks: bool = False) -> list[str]:
+    """Those that `index_of` reads, and `decode_marks` if asked."""
+    segments = MARK_COLUMNS[: 4 if with_marks else 2 if source.kind == "pair" else 1]
+    return [split.count_column, "padding", "overlap", *segments, *source.keep]
 
 
-def column(table: pa.Table, name: str) -> pa.Array:
-    chunks = table[name]
-    return chunks.chunk(0) if chunks.num_chunks == 1 else chunks.combine_chunks()
-
-
-def items(table: pa.Table, name: str) -> Array:
-    """A column's lists, end to end."""
-    return numbers(column(table, name).flatten())
-
-
-def list_offsets(table: pa.Table, name: str) -> Array:
-    offsets = numbers(column(table, name).offsets)
-    return offsets - offsets[0]
-
-
-def columns_for_rows(source: Source) -> list[str]:
-    sides = ["segment_length", "segment_role"] if source.kind == "pair" else []
-    return ROW_COLUMNS + sides + source.keep
+def row_offsets(table: pa.Table) -> Array:
+    """Where each row's tokens start among the table's, then where the last ones end."""
+    lengths, first_segments = unlist(table["segment_length"])
+    return offsets_of(numbers(lengths))[first_segments]
 
 
 def decode_rows(table: pa.Table, manifest: Manifest, source: Source, first_token: int) -> Array:
     """The span of each row, if the table's tokens are laid out from `first_token` on."""
-    offsets = list_offsets(table, "input_ids").astype(np.int64)
+    offsets = row_offsets(table)
     rows = np.zeros(len(table), span_type(manifest))
     rows["start"], rows["length"] = offsets[:-1] + first_token, np.diff(offsets)
-    rows["lead"] = numbers(column(table, "padding"))
-    rows["overlap"] = numbers(column(table, "overlap"))
+    rows["lead"] = numbers(table["padding"])
+    rows["overlap"] = numbers(table["overlap"])
     rows["stride"] = source.stride if source.mode in SLIDING else 0
     if source.kind == "pair":
-        lengths = items(table, "segment_length") * (items(table, "segment_role") == Role.SOURCE)
-        rows["source_length"] = np.diff(offsets_of(lengths)[list_offsets(table, "segment_length")])
+        lengths = items(table["segment_length"]) * (items(table["segment_role"]) == Role.SOURCE)
+        rows["source_length"] = run_sums(lengths, unlist(table["segment_length"])[1])
     rows["kept"] = nothing_kept(manifest)
     for name in source.keep:
-        values = column(table, name)
-        rows["kept"][name][numbers(values.is_valid()) > 0] = numbers(values.drop_null())
+        values = whole(table[name])
+        rows["kept"][name][numbers(values.is_valid())] = numbers(values.drop_null())
     return rows
 
 
@@ -102,11 +91,10 @@ def nothing_kept(manifest: Manifest) -> tuple[float, ...]:
 
 def decode_marks(table: pa.Table, source: Source) -> Array:
     """One byte for each token."""
-    lengths, roles, scored, opens = (items(table, name) for name in MARK_COLUMNS)
-    opens = opens > 0
+    lengths, roles, scored, opens = (items(table[name]) for name in MARK_COLUMNS)
     # An example's token type is 1 from its last separator on.
     begins = opens.copy()
-    begins[list_offsets(table, "segment_length")[:-1]] = True
+    begins[unlist(table["segment_length"])[1][:-1]] = True
     example, segment = np.cumsum(begins), np.arange(len(roles))
     last_separator = np.full(len(roles) + 1, -1)
     separators = np.flatnonzero(roles == Role.SEPARATOR)
@@ -114,33 +102,48 @@ def decode_marks(table: pa.Table, source: Source) -> Array:
     last = last_separator[example]
     second = (last >= 0) & (segment >= last) | (roles == Role.TARGET)
 
-    marks = np.repeat((UNSCORED * (scored == 0) + SECOND * second).astype(np.uint8), lengths)
+    marks = np.repeat((UNSCORED * ~scored + SECOND * second).astype(np.uint8), lengths)
     opening = OPENS | OPENS_PACKED if source.mode == "pack" else OPENS
     marks[offsets_of(lengths)[:-1][opens & (lengths > 0)]] |= opening
     return marks
 
 
-def find_rows(first_windows: Array, windows: Array) -> tuple[Array, Array]:
-    """Each window's row, and its number in that row."""
-    if len(first_windows) - 1 == first_windows[-1] - first_windows[0]:  # likely a window a row
-        rows = windows - first_windows[0]
-        if (first_windows[rows] == windows).all() and (first_windows[rows + 1] > windows).all():
-            return rows, np.zeros_like(windows)
-    order, rows = np.argsort(windows), np.empty_like(windows)  # a search in order is far quicker
-    rows[order] = np.searchsorted(first_windows, windows[order], "right") - 1
-    return rows, windows - first_windows[rows]
+class Index(NamedTuple):
+    """Consecutive rows: the span of each, and its first window, then one past the last window."""
+
+    rows: Array
+    first_windows: Array
+
+    def find(self, windows: Array) -> tuple[Array, Array]:
+        """Each window's row, and its number in that row."""
+        firsts = self.first_windows
+        if len(firsts) - 1 == firsts[-1] - firsts[0]:  # likely a window a row
+            rows = windows - firsts[0]
+            if (firsts[rows] == windows).all() and (firsts[rows + 1] > windows).all():
+                return rows, np.zeros_like(windows)
+        order, rows = np.argsort(windows), np.empty_like(windows)  # a search in order is quicker
+        rows[order] = np.searchsorted(firsts, windows[order], "right") - 1
+        return rows, windows - firsts[rows]
+
+    def spans(self, windows: Array, context_length: int) -> Array:
+        """Cut each window's span out of its row's, as format.py lays down."""
+        places, in_row = self.find(windows)
+        spans = self.rows.take(places)
+        if not (in_row.any() or spans["lead"].any() or spans["length"].max() > context_length + 1):
+            return spans  # each is its whole row
+        stride, width = spans["stride"], context_length + 1
+        skipped = in_row * stride - spans["lead"]
+        lead, skipped = np.maximum(-skipped, 0), np.maximum(skipped, 0)
+        length = spans["length"] - skipped
+        spans["start"] += skipped
+        spans["length"] = np.where(stride > 0, np.minimum(length, width - lead), length)
+        spans["lead"] = lead
+        spans["overlap"] = np.where(in_row > 0, width - stride, spans["overlap"])
+        return spans
 
 
-def find_spans(rows: Array, first_windows: Array, windows: Array, context_length: int) -> Array:
-    """Cut each window's span out of its row's, as format.py lays down."""
-    places, numbers_in_row = find_rows(first_windows, windows)
-    spans = rows.take(places)
-    stride = spans["stride"]
-    skipped = numbers_in_row * stride - spans["lead"]
-    lead, skipped = np.maximum(-skipped, 0), np.maximum(skipped, 0)
-    length = spans["length"] - skipped
-    spans["start"] += skipped
-    spans["length"] = np.where(stride > 0, np.minimum(length, context_length + 1 - lead), length)
-    spans["lead"] = lead
-    spans["overlap"] = np.where(numbers_in_row > 0, context_length + 1 - stride, spans["overlap"])
-    return spans
+def index_of(split: Split, group: int, table: pa.Table, first_token: int = 0) -> Index:
+    """Of one row group."""
+    source = split.sources[split.file_of(group)[0].source]
+    first_windows = split.group_starts[group] + offsets_of(numbers(table[split.count_column]))
+    return Index(decode_rows(table, split.manifest, source, first_token), first_windows)

@@ -9,9 +9,9 @@ import numpy as np
 import torch
 from torch.utils.data import DistributedSampler
 
+from tokenmill.base.arrays import Array
 from tokenmill.loader.errors import OptionError, whole_number
 from tokenmill.loader.plan import Place, Plan, Step, share_of
-from tokenmill.loader.split import Array
 from tokenmill.loader.state import Cursor
 
 

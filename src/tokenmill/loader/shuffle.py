@@ -7,19 +7,10 @@ NumPy's generators, whose streams may change.
 import numpy as np
 from numpy.typing import ArrayLike
 
-from tokenmill.loader.split import Array, offsets_of
+from tokenmill.base.arrays import Array, mix, offsets_of
 
 BLOCK_TOKENS = 1 << 23  # streaming shuffles the windows of about this many tokens at a time
 ROUNDS = 6
-GOLDEN = 0x9E3779B97F4A7C15
-
-
-def mix(keys: ArrayLike, values: ArrayLike) -> Array:
-    """A 64-bit hash of each key with its value, by SplitMix64."""
-    x = np.asarray(keys, np.uint64) + (np.array(values, ndmin=1).astype(np.uint64) + 1) * GOLDEN
-    x = (x ^ (x >> 30)) * 0xBF58476D1CE4E5B9
-    x = (x ^ (x >> 27)) * 0x94D049BB133111EB
-    return x ^ (x >> 31)
 
 
 def permute(places: Array, sizes: ArrayLike, keys: ArrayLike) -> Array:

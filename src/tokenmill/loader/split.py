@@ -1,34 +1,13 @@
 """The windows of one split, numbered source by source, from the manifest alone."""
 
 from collections.abc import Iterable
-from typing import Any
 
 import numpy as np
-from numpy.typing import ArrayLike, NDArray
 
-from tokenmill.format import SPLITS, Manifest
+from tokenmill.base.arrays import Array, offsets_of
+from tokenmill.format import SPLITS, File, Manifest
 from tokenmill.loader.errors import OptionError, check_choice
 from tokenmill.loader.export import Export
-
-Array = NDArray[Any]
-
-
-def offsets_of(lengths: ArrayLike) -> Array:
-    """Where runs of these lengths start, then where the last one ends: [2, 3] gives [0, 2, 5]."""
-    return np.concatenate([[0], np.cumsum(lengths, dtype=np.int64)])
-
-
-def places_in_runs(lengths: Array) -> Array:
-    """Each item's place in its run: lengths [2, 3] give [0, 1, 0, 1, 2]."""
-    offsets = offsets_of(lengths)
-    return np.arange(offsets[-1]) - np.repeat(offsets[:-1], lengths)
-
-
-def places_by_value(values: Array) -> Iterable[tuple[int, Array]]:
-    """Each distinct value with its places: [7, 3, 7] gives (3, [1]) and (7, [0, 2])."""
-    order = np.argsort(values, kind="stable")
-    distinct, starts = np.unique(values[order], return_index=True)
-    return zip(distinct.tolist(), np.split(order, starts[1:]), strict=False)
 
 
 def splits_of(manifest: Manifest) -> list[str]:
@@ -76,10 +55,10 @@ class Split:
     def source_of(self, windows: Array) -> Array:
         return np.searchsorted(self.source_starts, windows, "right") - 1
 
-    def file_of(self, group: int) -> tuple[int, int]:
-        """A row group's place in `files`, and its number in that file."""
-        file = int(np.searchsorted(self.first_group, group, "right")) - 1
-        return file, group - int(self.first_group[file])
+    def file_of(self, group: int) -> tuple[File, int]:
+        """A row group's file, and its number in that file."""
+        place = int(np.searchsorted(self.first_group, group, "right")) - 1
+        return self.files[place], group - int(self.first_group[place])
 
     def tokens_per_window(self) -> Array:
         """Of each source. A token that overlapping windows share counts once."""

@@ -3,14 +3,16 @@
 import functools
 import os
 from collections.abc import Iterator
-from concurrent.futures import Future, ThreadPoolExecutor
-from typing import Any, NamedTuple
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+from weakref import WeakValueDictionary
 
 import numpy as np
 
+from tokenmill.base.arrays import Array, places_by_value
 from tokenmill.loader import rows
 from tokenmill.loader.shuffle import BLOCK_TOKENS
-from tokenmill.loader.split import Array, Split, offsets_of, places_by_value
+from tokenmill.loader.split import Split
 
 THREADS = 8  # enough to fetch a block at once
 
@@ -21,40 +23,69 @@ def readers(process: int, threads: int) -> ThreadPoolExecutor:
     return ThreadPoolExecutor(threads)
 
 
-class Group(NamedTuple):
-    rows: Array
-    first_windows: Array
-    tokens: Array
-    marks: Array | None
+class Shelf:
+    """Arrays laid out like the cache's, in which each row group that is held has a stretch.
+
+    A stretch is free again once nothing refers to it, so none is reused under a read or a batch.
+    """
+
+    def __init__(self, split: Split, size: int, with_marks: bool) -> None:
+        self.margin = rows.margin(split.manifest)
+        self.tokens = np.empty(size + 2 * self.margin, split.manifest.vocabulary.dtype)
+        self.marks = np.empty(len(self.tokens), np.uint8) if with_marks else None
+        self._taken: WeakValueDictionary[int, Array] = WeakValueDictionary()
+
+    def stretches(self, sizes: list[int]) -> Iterator[tuple[int, Array]]:
+        """A start and a view for each size, from the front, as far as there is room."""
+        ahead, start = sorted(self._taken.items(), reverse=True), self.margin
+        for size in sizes:
+            while ahead and ahead[-1][0] < start + size:
+                begin, taken = ahead.pop()
+                start = begin + len(taken)
+            if start + size + self.margin > len(self.tokens):
+                return
+            stretch = self._taken[start] = self.tokens[start : start + size]
+            yield start, stretch
+            start += size
+
+
+class Group:
+    """A row group, which a thread reads into its stretch."""
+
+    def __init__(self, split: Split, number: int, shelf: Shelf, start: int, tokens: Array) -> None:
+        self.split, self.number, self.shelf, self.start = split, number, shelf, start
+        self.tokens, (file, number_in_file) = tokens, split.file_of(number)
+        self.source = split.sources[file.source]
+        columns = rows.columns_of(split, self.source, shelf.marks is not None)
+        # More threads than cores pay only while they wait for a network.
+        count = THREADS if split.export.remote else min(THREADS, os.cpu_count() or 1)
+        self._reading = readers(os.getpid(), count).submit(
+            split.export.read_row_group, file, number_in_file, columns, tokens
+        )
+
+    @functools.cached_property
+    def index(self) -> rows.Index:
+        """Left to the thread that asks: in a reader, each small step would queue for the GIL."""
+        table = self._reading.result()
+        del self._reading
+        if self.shelf.marks is not None:
+            marks = rows.decode_marks(table, self.source)
+            self.shelf.marks[self.start : self.start + len(marks)] = marks
+        return rows.index_of(self.split, self.number, table, self.start)
 
 
 class StreamedWindows:
-    """Holds each source's block and the one after it, and one more that is being read ahead."""
+    """Holds each source's block and the one after it, and two more that are being read ahead."""
 
     def __init__(self, split: Split, with_marks: bool, extra_tokens: int) -> None:
         self.split, self.with_marks = split, with_marks
-        self.limit_tokens = BLOCK_TOKENS * (2 * len(split.sources) + 1) + extra_tokens
-        # More threads than cores pay only while they wait for a network.
-        self.threads = THREADS if "://" in split.export.url else min(THREADS, os.cpu_count() or 1)
-        self._groups: dict[int, Future[Group]] = {}  # the one used longest ago comes first
+        limit = BLOCK_TOKENS * (2 * len(split.sources) + 2) + extra_tokens
+        self.limit_tokens = min(limit, int(split.group_tokens.sum()))
+        self._shelf: Shelf | None = None
+        self._groups: dict[int, Group] = {}  # the one used longest ago comes first
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_groups": {}}
-
-    def _read(self, number: int) -> Group:
-        split, manifest = self.split, self.split.manifest
-        place, number_in_file = split.file_of(number)
-        file = split.files[place]
-        source = split.sources[file.source]
-        columns = {*rows.columns_for_rows(source), *(rows.MARK_COLUMNS if self.with_marks else [])}
-        table = split.export.read_row_group(file, number_in_file, sorted(columns))
-        counts = rows.numbers(rows.column(table, split.count_column))
-        return Group(
-            rows.decode_rows(table, manifest, source, 0),
-            split.group_starts[number] + offsets_of(counts),
-            rows.items(table, "input_ids"),
-            rows.decode_marks(table, source) if self.with_marks else None,
-        )
+        return self.__dict__ | {"_shelf": None, "_groups": {}}
 
     def _request(self, wanted: list[int]) -> None:
         """Begin to read the row groups that are not held, and forget others to make room."""
@@ -66,49 +97,31 @@ class StreamedWindows:
                 oldest = next(iter(self._groups))
                 excess -= tokens[oldest]
                 del self._groups[oldest]
-            threads = readers(os.getpid(), self.threads)
-            held |= {number: threads.submit(self._read, number) for number in missing}
+            held |= self._begin(missing)
+            if len(held) < len(wanted):
+                # Twice the room, for gaps. What is never written to takes no memory.
+                size = 2 * max(self.limit_tokens, int(tokens[wanted].sum()))
+                self._shelf, self._groups = Shelf(self.split, size, self.with_marks), {}
+                held = self._begin(wanted)
         self._groups |= held
+
+    def _begin(self, numbers: list[int]) -> dict[int, Group]:
+        """As many of these row groups as the shelf has room for."""
+        if not (shelf := self._shelf):
+            return {}
+        free = shelf.stretches(self.split.group_tokens[numbers].tolist())
+        return {n: Group(self.split, n, shelf, *at) for n, at in zip(numbers, free, strict=False)}
 
     def prefetch(self, windows: Array) -> None:
         self._request(np.unique(self.split.group_of(windows)).tolist())
 
-    def _by_group(self, windows: Array) -> Iterator[tuple[Group, Array, Array]]:
-        """Each row group that has some of the windows, their places among them, and their spans."""
+    def fetch(self, windows: Array) -> rows.Windows:
         wanted = dict(places_by_value(self.split.group_of(windows)))
         self._request(list(wanted))
-        length = self.split.manifest.context_length
-        for number, places in wanted.items():
-            reading = self._groups.pop(number)  # so that a read that failed is tried again
-            group = reading.result()
-            self._groups[number] = reading
-            spans = rows.find_spans(group.rows, group.first_windows, windows[places], length)
-            yield group, places, spans
-
-    def spans(self, windows: Array) -> Array:
         spans = np.empty(len(windows), rows.span_type(self.split.manifest))
-        for _, places, found in self._by_group(windows):
-            spans[places] = found
-        return spans
-
-    def fetch(self, windows: Array) -> rows.Windows:
-        """Copy the windows out of their row groups, into arrays that look like the cache's."""
-        manifest = self.split.manifest
-        parts = list(self._by_group(windows))
-        width = max(int(found["length"].max()) for _, _, found in parts)
-        margin = rows.margin(manifest)
-        size = margin + len(windows) * width + margin
-        spans = np.empty(len(windows), rows.span_type(manifest))
-        tokens = np.empty(size, manifest.vocabulary.dtype)
-        marks = np.empty(size, np.uint8) if self.with_marks else None
-        for group, places, found in parts:
-            spans[places] = found
-            # A window near the group's end is copied from further back, so as not to pass the end.
-            reach = min(width, len(group.tokens))
-            starts = np.minimum(found["start"], len(group.tokens) - reach)
-            spans["start"][places] = margin + places * width + found["start"] - starts
-            for copy, values in ((tokens, group.tokens), (marks, group.marks)):
-                if copy is not None and values is not None:
-                    slots = copy[margin:-margin].reshape(-1, width)
-                    slots[places, :reach] = rows.take(values, starts, reach)
-        return rows.Windows(spans, tokens, marks)
+        for number, places in wanted.items():
+            group = self._groups.pop(number)  # so that a read that failed is tried again
+            spans[places] = group.index.spans(windows[places], self.split.manifest.context_length)
+            self._groups[number] = group
+        stretches = [self._groups[number].tokens for number in wanted]
+        return rows.Windows(spans, group.shelf.tokens, group.shelf.marks, stretches)

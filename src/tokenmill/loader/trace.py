@@ -5,7 +5,9 @@ from collections.abc import Iterator
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+import pyarrow as pa
 
+from tokenmill.base.arrays import Array, lists, places_by_value
 from tokenmill.format import File
 from tokenmill.loader import rows, state
 from tokenmill.loader.cache import Cache
@@ -13,7 +15,7 @@ from tokenmill.loader.export import Export
 from tokenmill.loader.gather import Gather
 from tokenmill.loader.order import Order
 from tokenmill.loader.plan import POOL_TOKENS, Place, Plan, Step, share_of
-from tokenmill.loader.split import Array, Split, offsets_of, places_by_value
+from tokenmill.loader.split import Split
 from tokenmill.loader.views import View, open_view
 
 if TYPE_CHECKING:
@@ -32,19 +34,20 @@ class Location(NamedTuple):
     lead: int  # after so many pad tokens of lead-in
 
 
+def read_rows(export: Export, file: File, number: int) -> pa.Table:
+    """A row group with all its columns."""
+    ids = np.empty(file.row_groups[number].tokens, export.manifest.vocabulary.dtype)
+    table = export.read_row_group(file, number, None, ids)
+    return table.add_column(0, "input_ids", lists(ids, rows.row_offsets(table)))
+
+
 def locate(split: Split, windows: Array) -> list[Location]:
     found = {}
     for group, places in places_by_value(split.group_of(windows)):
-        file_place, number = split.file_of(group)
-        file, wanted = split.files[file_place], windows[places]
-        source = split.sources[file.source]
-        table = split.export.read_row_group(file, number, rows.columns_for_rows(source))
-        whole = rows.decode_rows(table, split.manifest, source, 0)
-        counts = rows.numbers(rows.column(table, split.count_column))
-        first_windows = split.group_starts[group] + offsets_of(counts)
-        row, _ = rows.find_rows(first_windows, wanted)
-        spans = rows.find_spans(whole, first_windows, wanted, split.manifest.context_length)
-        start = spans["start"] - whole["start"][row]
+        (file, number), wanted = split.file_of(group), windows[places]
+        index = rows.index_of(split, group, read_rows(split.export, file, number))
+        row, spans = index.find(wanted)[0], index.spans(wanted, split.manifest.context_length)
+        start = spans["start"] - index.rows["start"][row]
         own = wanted - split.source_starts[split.source_of(wanted)]
         numbers = np.transpose([places, own, row, start, start + spans["length"], spans["lead"]])
         for place, window, *rest in numbers.tolist():
@@ -100,7 +103,7 @@ def frame(
     files = (f for name in sources for f in manifest.files if (f.source, f.split) == (name, split))
     left = np.iinfo(np.int64).max if limit is None else limit
     for file, number in ((f, n) for f in files for n in range(len(f.row_groups))):
-        table = export.read_row_group(file, number, None)
+        table = read_rows(export, file, number)
         table = table.slice(0, min(left, len(table)))
         ids = table["input_ids"].to_pylist()
         part = table.select(["source", "windows", *manifest.kept, "input_ids"]).to_pandas()

@@ -6,7 +6,7 @@ import numpy as np
 import pyarrow as pa
 from msgspec.structs import replace
 
-from tokenmill.base.arrays import lists, numbers, offsets_of, ranges, unlist, utf8
+from tokenmill.base.arrays import items, lists, numbers, offsets_of, ranges, unlist, utf8
 from tokenmill.base.ledger import Tally
 from tokenmill.base.shards import LEFT_OUT, read_cleaned, read_table, write_table
 from tokenmill.base.tokens import Frame
@@ -74,7 +74,7 @@ def _with_prefix(records: pa.Table, prefix: str) -> pa.StringArray:
         return texts
     import pyarrow.compute as pc
 
-    is_source = numbers(unlist(records["roles"])[0]) == Role.SOURCE
+    is_source = items(records["roles"]) == Role.SOURCE
     return pc.binary_join_element_wise(pc.if_else(is_source, prefix, ""), texts, "")
 
 

@@ -6,7 +6,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.base.arrays import Array, lists, numbers, run_starts, run_sums, unlist
+from tokenmill.base.arrays import Array, items, lists, numbers, run_starts, run_sums, unlist
 from tokenmill.base.errors import InputError
 from tokenmill.base.ledger import EXAMPLES_PER_REASON, Example, Tally
 from tokenmill.base.params import Window
@@ -54,12 +54,12 @@ def window_shard(out: Path, tokens: Path, plan: Plan) -> Windowed:
         keep = _judge(examples, shard, plan, result)
         rows = _rows(examples, keep, split[examples.record[keep]], plan)
 
-    starts, lengths = (numbers(unlist(rows[name])[0]) for name in ("starts", "lengths"))
+    starts, lengths = (items(rows[name]) for name in ("starts", "lengths"))
     if result.tally.unit == "tokens":
         repeated = np.maximum(numbers(rows["overlap"]) - numbers(rows["padding"]), 0)
         result.tally.kept = int(lengths.sum() - repeated.sum())
     else:
-        result.tally.kept = int(numbers(unlist(rows["opens"])[0]).sum())
+        result.tally.kept = int(items(rows["opens"]).sum())
     row_borders = np.searchsorted(numbers(rows["split"]), np.arange(len(SPLITS) + 1))
     span_borders = unlist(rows["starts"])[1][row_borders]
     for code in np.flatnonzero(np.bincount(split)).tolist():
