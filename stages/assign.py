@@ -4,7 +4,8 @@ from tokenmill.assign.holdout import hold_out
 from tokenmill.assign.leave_out import leave_out
 from tokenmill.assign.overlap import count_splits, report_overlap
 from tokenmill.assign.table import SideTable
-from tokenmill.base.layout import ASSIGNED, CLEANED, Index, write_examples
+from tokenmill.base.excerpts import write_excerpts
+from tokenmill.base.layout import ASSIGNED, CLEANED, Index
 from tokenmill.base.ledger import Tally
 from tokenmill.base.params import Params
 from tokenmill.base.stage import run_stage
@@ -19,7 +20,7 @@ def main(params: Params) -> str:
 
     table = SideTable(shards)
     methods = hold_out(table, params)
-    write_examples(ASSIGNED, leave_out(table, benchmarks, tallies, params))
+    write_excerpts(ASSIGNED, leave_out(table, benchmarks, tallies, params))
     count_splits(table, tallies)
     report_overlap(table, tallies, "hash", "text")
     if any(source.group for source in exported.values()):

@@ -1,8 +1,9 @@
 """Cut documents into units, edit their text, and drop the records that are not wanted."""
 
 from tokenmill.base.errors import InputError
-from tokenmill.base.layout import CLEANED, INGESTED, Index, write_examples
-from tokenmill.base.ledger import Example, Tally, first_examples
+from tokenmill.base.excerpts import Excerpt, first_excerpts, write_excerpts
+from tokenmill.base.layout import CLEANED, INGESTED, Index
+from tokenmill.base.ledger import Tally
 from tokenmill.base.params import Params
 from tokenmill.base.stage import run_stage
 from tokenmill.clean.corpus import clean_shards
@@ -13,11 +14,11 @@ def main(params: Params) -> str:
     shards = [shard for index in ingested.values() for shard in index.shards]
 
     tallies = {name: Tally("records") for name in ingested}
-    examples: dict[str, list[Example]] = {name: [] for name in ingested}
+    excerpts: dict[str, list[Excerpt]] = {name: [] for name in ingested}
     for shard, result in zip(shards, clean_shards(shards, params), strict=True):
         tallies[shard.source].add(result.tally)
-        examples[shard.source] = first_examples(examples[shard.source] + result.examples)
-    write_examples(CLEANED, examples)
+        excerpts[shard.source] = first_excerpts(excerpts[shard.source] + result.excerpts)
+    write_excerpts(CLEANED, excerpts)
     for name, tally in tallies.items():
         if not tally.kept:
             raise InputError(

@@ -37,11 +37,11 @@ def main(params: Params) -> str:
     tallies = {name: Tally("windows", came=index.ledger["split"][name].kept) for name in plans}
     for file, written in files:
         tallies[file.source].kept += sum(group.windows for group in file.row_groups)
-        tallies[file.source].note("tokens", written.counts.tokens)
+        tallies[file.source].note("tokens", written.summary.counts.tokens)
         tallies[file.source].note("bytes", file.size)
     index = index.after("export", tallies)
     manifest = describe(export, params, index, plans, files)
-    write_metrics(manifest, index, [written for _, written in files])
+    write_metrics(manifest, index, [written.summary for _, written in files])
     write_manifest(export, manifest)
     return f"{index.summary('export')} in {export}"
 

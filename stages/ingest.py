@@ -3,9 +3,10 @@
 import shutil
 
 from tokenmill.base.errors import InputError, suggest
+from tokenmill.base.excerpts import DROPPED, write_excerpts
 from tokenmill.base.executor import Job, run_jobs
 from tokenmill.base.hooks import load_hooks
-from tokenmill.base.layout import HOOKS, INGESTED, Index, Shard, write_examples
+from tokenmill.base.layout import HOOKS, INGESTED, Index, Shard
 from tokenmill.base.params import Params
 from tokenmill.base.stage import run_stage
 from tokenmill.ingest.files import list_files
@@ -41,13 +42,13 @@ def main(params: Params, name: str) -> str:
         for number in range(outcome.shards)
     ]
     index = Index(shards).after("ingest", {name: tally})
-    write_examples(folder, {name: listed})
+    write_excerpts(folder, {name: listed})
     index.write(folder)
     said = [f"ingest {name}: {tally}"]
     if selection.by_name:
         said.append(f"ready-made splits by the files' names: {', '.join(selection.inputs)}")
     if listed:
-        said.append(f"see {folder.as_posix()}/dropped.jsonl")
+        said.append(f"see {(folder / DROPPED).as_posix()}")
     return "; ".join(said)
 
 

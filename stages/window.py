@@ -1,8 +1,9 @@
 """Decide where windows start and end."""
 
+from tokenmill.base.excerpts import first_excerpts, write_excerpts
 from tokenmill.base.executor import Job, run_jobs
-from tokenmill.base.layout import TOKENIZED, WINDOWED, Index, write_examples
-from tokenmill.base.ledger import by_source, first_examples
+from tokenmill.base.layout import TOKENIZED, WINDOWED, Index
+from tokenmill.base.ledger import by_source
 from tokenmill.base.params import Params
 from tokenmill.base.stage import run_stage
 from tokenmill.base.tokens import Frame
@@ -26,8 +27,8 @@ def main(params: Params) -> str:
     for name, plan in plans.items():
         own = [result for shard, result in results if shard.source == name]
         refuse_too_long(name, own, plan.window)
-        dropped[name] = first_examples(example for result in own for example in result.dropped)
-    write_examples(WINDOWED, dropped)
+        dropped[name] = first_excerpts(excerpt for result in own for excerpt in result.dropped)
+    write_excerpts(WINDOWED, dropped)
 
     index = tokenized.after(
         "window",

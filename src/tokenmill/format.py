@@ -10,6 +10,7 @@ FORMAT_VERSION = 1
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer"
 SPLITS = ("train", "valid", "test", "predict")
+TRAIN, VALID, TEST, PREDICT = range(len(SPLITS))  # as the stages store them
 IGNORE = -100  # a target that torch's losses skip
 
 Kind = Literal["text", "chat", "pair"]

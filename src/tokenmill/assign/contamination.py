@@ -6,7 +6,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.assign.table import TEST, TRAIN, VALID, SideTable, among, distinct
+from tokenmill.assign.table import SideTable, among, distinct
 from tokenmill.base.arrays import Array, numbers, ranges, run_starts
 from tokenmill.base.errors import InputError
 from tokenmill.base.executor import Job, run_jobs, scratch_folder
@@ -14,6 +14,7 @@ from tokenmill.base.layout import CLEANED, INGESTED, Shard
 from tokenmill.base.params import Params
 from tokenmill.base.shards import read_cleaned, read_table, write_table
 from tokenmill.base.words import BOILERPLATE, Words, blocks, joined_texts
+from tokenmill.format import TEST, TRAIN, VALID
 
 Selection = list[tuple[Shard, Array]]  # shards, each with a mask of its records
 

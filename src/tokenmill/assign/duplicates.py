@@ -5,11 +5,12 @@ A sliced record goes only if each of its slices has a copy that comes before it.
 
 import numpy as np
 
-from tokenmill.assign.table import PREDICT, TEST, SideTable
+from tokenmill.assign.table import SideTable
 from tokenmill.base.arrays import Array, run_starts
 from tokenmill.base.layout import Shard
 from tokenmill.base.minhash import SIGNATURE_BYTES, SIGNATURE_COLUMNS
 from tokenmill.base.shards import LEFT_OUT
+from tokenmill.format import PREDICT, TEST
 
 # Bands of 8 bytes bring together 95% of pairs at this similarity; below it, bands of 4 are used.
 WIDE_BANDS_FROM = 0.8
@@ -38,9 +39,8 @@ def near_duplicates(table: SideTable, asked: set[str], threshold: float) -> Arra
     band_type = np.dtype("<u8" if threshold >= WIDE_BANDS_FROM else "<u4")
     found = np.zeros(len(table.split), bool)
     for name in SIGNATURE_COLUMNS:
-        for band in (
-            table.column(name, shards).view(band_type).reshape(-1, 8 // band_type.itemsize).T
-        ):
+        bands = table.column(name, shards).view(band_type).reshape(-1, 8 // band_type.itemsize)
+        for band in bands.T:
             later, first = _with_first(band[places])
             undecided = ~found[order[later]]
             later, first = later[undecided], first[undecided]

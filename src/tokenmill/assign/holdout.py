@@ -4,12 +4,12 @@ from fractions import Fraction
 
 import numpy as np
 
-from tokenmill.assign.table import TEST, TRAIN, VALID, SideTable, among, distinct
+from tokenmill.assign.table import SideTable, among, distinct
 from tokenmill.base.arrays import Array, mix, offsets_of, run_starts
 from tokenmill.base.errors import InputError
 from tokenmill.base.layout import Shard
 from tokenmill.base.params import Params
-from tokenmill.format import SPLITS
+from tokenmill.format import SPLITS, TEST, TRAIN, VALID
 
 ENOUGH_GROUPS = 100
 Sizes = dict[int, int | float]  # a share or a count, for each split to carve

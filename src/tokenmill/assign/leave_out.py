@@ -7,9 +7,9 @@ import numpy as np
 from tokenmill.assign.table import SideTable
 from tokenmill.base.arrays import Array
 from tokenmill.base.errors import InputError
-from tokenmill.base.examples import examples_of
+from tokenmill.base.excerpts import EXCERPTS_PER_REASON, Excerpt, excerpts_of, first_excerpts
 from tokenmill.base.layout import CLEANED, INGESTED, Shard
-from tokenmill.base.ledger import EXAMPLES_PER_REASON, Example, Tally, first_examples
+from tokenmill.base.ledger import Tally
 from tokenmill.base.params import Params
 from tokenmill.base.shards import LEFT_OUT, read_cleaned
 from tokenmill.format import SPLITS
@@ -17,17 +17,17 @@ from tokenmill.format import SPLITS
 
 def leave_out(
     table: SideTable, benchmarks: list[Shard], tallies: dict[str, Tally], params: Params
-) -> dict[str, list[Example]]:
-    """Mark and count the records. Return examples of them, by source."""
-    examples: dict[str, list[Example]] = {name: [] for name in tallies}
+) -> dict[str, list[Excerpt]]:
+    """Mark and count the records. Return excerpts of them, by source."""
+    excerpts: dict[str, list[Excerpt]] = {name: [] for name in tallies}
     before = table.split.copy()
     for reason, found in _findings(table, benchmarks, params):
         table.split[found] = LEFT_OUT
         for shard, rows in table.each():
             tally = tallies[shard.source]
-            if found[rows].any() and tally.dropped.get(reason, 0) < EXAMPLES_PER_REASON:
+            if found[rows].any() and tally.dropped.get(reason, 0) < EXCERPTS_PER_REASON:
                 records = read_cleaned(shard.under(CLEANED), shard.under(INGESTED))
-                examples[shard.source] += examples_of(records, found[rows], reason)
+                excerpts[shard.source] += excerpts_of(records, found[rows], reason)
             tally.drop(reason, int(found[rows].sum()))
     for name, tally in tallies.items():
         if tally.dropped:
@@ -37,7 +37,7 @@ def leave_out(
                     f"({', '.join(f'{n:,} {why}' for why, n in tally.dropped.items())}); remove "
                     "the source, or change clean.dedup, clean.decontaminate or clean.ngram_words"
                 )
-    return {name: first_examples(listed) for name, listed in examples.items()}
+    return {name: first_excerpts(listed) for name, listed in excerpts.items()}
 
 
 def _findings(

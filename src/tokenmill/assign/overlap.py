@@ -2,10 +2,10 @@
 
 import numpy as np
 
-from tokenmill.assign.table import TEST, TRAIN, VALID, SideTable, among, distinct
+from tokenmill.assign.table import SideTable, among, distinct
 from tokenmill.base.ledger import Tally
 from tokenmill.base.shards import LEFT_OUT
-from tokenmill.format import SPLITS
+from tokenmill.format import SPLITS, TEST, TRAIN, VALID
 
 
 def count_splits(table: SideTable, tallies: dict[str, Tally]) -> None:

@@ -9,9 +9,7 @@ import pyarrow as pa
 from tokenmill.base.arrays import Array, numbers, offsets_of, run_starts
 from tokenmill.base.layout import CLEANED, Shard
 from tokenmill.base.shards import ASSIGNED_SCHEMA, read_table, write_table
-from tokenmill.format import SPLITS
-
-TRAIN, VALID, TEST, PREDICT = range(4)
+from tokenmill.format import SPLITS, TEST, VALID
 
 
 class SideTable:

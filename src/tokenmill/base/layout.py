@@ -1,13 +1,12 @@
 """Where each stage's output lies, and the index that tells the next stage what is there."""
 
-from collections.abc import Mapping
 from pathlib import Path
 from typing import Any, TypeVar
 
 import msgspec
 
 from tokenmill.base.errors import InputError
-from tokenmill.base.ledger import Example, Ledger, Tally
+from tokenmill.base.ledger import Ledger, Tally
 
 HOOKS = Path("stages/hooks.py")
 TOKENIZERS = Path("data/tokenizers")
@@ -22,7 +21,6 @@ SPLIT = Path("data/split")
 METRICS = Path("data/metrics")
 
 INDEX = "index.json"
-DROPPED = "dropped.jsonl"
 T = TypeVar("T")
 
 
@@ -84,15 +82,3 @@ def local_file(name: str, key: str) -> Path | None:
 def write_json(path: Path, value: object) -> None:
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(msgspec.json.format(msgspec.json.encode(value), indent=1) + b"\n")
-
-
-def write_examples(folder: Path, examples: Mapping[str, list[Example]]) -> None:
-    """List what was dropped, by source. It stays out of the export, as the user wanted it gone."""
-    rows = [
-        {"source": source} | msgspec.structs.asdict(example)
-        for source, listed in examples.items()
-        for example in listed
-    ]
-    if rows:
-        folder.mkdir(parents=True, exist_ok=True)
-        (folder / DROPPED).write_bytes(msgspec.json.Encoder().encode_lines(rows))

@@ -1,22 +1,9 @@
 """What came into a stage, what it kept, and what it dropped and why."""
 
-from collections import Counter
 from collections.abc import Iterable
 from typing import Self, SupportsInt
 
 import msgspec
-
-EXAMPLES_PER_REASON = 20
-EXAMPLE_CHARS = 500
-
-
-class Example(msgspec.Struct, frozen=True):
-    """Something that was dropped or passed over, for the user to read."""
-
-    reason: str
-    file: str
-    line: int
-    text: str
 
 
 class Tally(msgspec.Struct):
@@ -71,14 +58,3 @@ def by_source(tallies: Iterable[tuple[str, Tally]]) -> dict[str, Tally]:
     for source, tally in tallies:
         totals.setdefault(source, Tally(tally.unit)).add(tally)
     return totals
-
-
-def first_examples(examples: Iterable[Example]) -> list[Example]:
-    """The first few for each reason, each cut to a length that one can read."""
-    seen: Counter[str] = Counter()
-    first = []
-    for example in examples:
-        seen[example.reason] += 1
-        if seen[example.reason] <= EXAMPLES_PER_REASON:
-            first.append(msgspec.structs.replace(example, text=example.text[:EXAMPLE_CHARS]))
-    return first

@@ -19,6 +19,7 @@ DVC_BYTES = 2**20  # with no room for its own database, DVC waits for ever and s
 def run_stage(main: Callable[..., str]) -> None:
     """Call `main` with the params and the command line's words, and print what it returns."""
     gc.freeze()  # or it would search all that the imports made, now and again at exit
+    gc.set_threshold(100_000)  # parsed rows and vocabularies are many objects, and no cycles
     gc.enable()
     try:
         if under_dvc():
@@ -29,8 +30,6 @@ def run_stage(main: Callable[..., str]) -> None:
             raise OSError(FULL_DISK[0])
         print(summary)
         gc.freeze()
-    except KeyboardInterrupt:
-        sys.exit("interrupted; `dvc repro` goes on from here")
     except Exception as error:
         # Arrow and tokenizers wrap the system's words in errors of their own.
         if any(words in str(error) for words in FULL_DISK):

@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.base.arrays import Array, items, numbers, offsets_of, unlist
+from tokenmill.base.arrays import Array, arrow, items, lists, numbers, offsets_of, unlist
 from tokenmill.base.shards import read_table
 
 # Which of a span's tokens are targets: none, those of text, replies and target sides, or all.
@@ -14,16 +14,15 @@ NO_LOSS, LOSS_BY_ROLE, FULL_LOSS = range(3)
 # One entry for each row of the export, ordered by split. A row is a list of spans of the shard's
 # tokens, and so copies none. The numbers are those of the export's columns of the same names.
 ROW_NUMBERS = ("windows", "causal_windows", "padding", "overlap")
-ROWS_SCHEMA = pa.schema(
-    {
-        "split": pa.int8(),
-        **dict.fromkeys(ROW_NUMBERS, pa.int32()),
-        "starts": pa.list_(pa.int32()),
-        "lengths": pa.list_(pa.int32()),
-        "losses": pa.list_(pa.uint8()),
-        "opens": pa.list_(pa.bool_()),
-    }
-)
+ROW_TYPES = {"split": np.int8, **dict.fromkeys(ROW_NUMBERS, np.int32)}
+SPAN_TYPES = {"starts": np.int32, "lengths": np.int32, "losses": np.uint8, "opens": np.bool_}
+
+
+def index_of_rows(first_spans: Array, **columns: Array) -> pa.Table:
+    """From a value for each row or for each span, by the names above, and each row's first span."""
+    of_rows = {name: arrow(columns[name].astype(kind)) for name, kind in ROW_TYPES.items()}
+    of_spans = {n: lists(columns[n].astype(kind), first_spans) for n, kind in SPAN_TYPES.items()}
+    return pa.table(of_rows | of_spans)
 
 
 class TokenShard:

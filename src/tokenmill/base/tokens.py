@@ -31,9 +31,7 @@ class Frame(msgspec.Struct, frozen=True):
     head: list[int] = []
     tail: list[int] = []
     prefix_tokens: int = 0  # of `tokenize.prefix`, which follows the head of a pair's source side
-    replies_alike: bool = (
-        True  # whether a chat template prints the last reply as it does the others
-    )
+    replies_alike: bool = True  # whether a chat template prints the last reply like the others
 
 
 class Stream(msgspec.Struct, frozen=True, array_like=True):

@@ -19,9 +19,9 @@ from tokenmill.base.arrays import (
     unlist,
     utf8,
 )
-from tokenmill.base.examples import examples_of
+from tokenmill.base.excerpts import Excerpt, excerpts_of
 from tokenmill.base.hashes import hash_spans
-from tokenmill.base.ledger import Example, Tally
+from tokenmill.base.ledger import Tally
 from tokenmill.base.minhash import signatures
 from tokenmill.base.params import Clean
 from tokenmill.base.shards import CLEANED_SCHEMA, read_table, write_table
@@ -45,7 +45,7 @@ class Slice(msgspec.Struct, frozen=True):
 
 class Cleaned(msgspec.Struct):
     tally: Tally
-    examples: list[Example]
+    excerpts: list[Excerpt]
     slices: list[Slice]
 
 
@@ -78,10 +78,10 @@ def clean_shard(
         Slice(records["starts"][row].as_py(), verdicts.reasons[verdicts.codes[row]])
         for row in sliced
     ]
-    examples = []
+    excerpts = []
     for code, reason in enumerate(verdicts.reasons[1:], 1):
         tally.drop(reason, np.count_nonzero(verdicts.codes == code))
-        examples += examples_of(records, verdicts.codes == code, reason)
+        excerpts += excerpts_of(records, verdicts.codes == code, reason)
 
     records = with_columns(records, hash=_hash_records(records, task.kind))
     stored = _without_texts(records, as_ingested & ~edited)
@@ -96,7 +96,7 @@ def clean_shard(
     write_table(folder / "records", stored)
     tally.kept = len(stored)
     tally.note("characters out", numbers(stored["chars"]).sum())
-    return Cleaned(tally, examples, slices)
+    return Cleaned(tally, excerpts, slices)
 
 
 def _edit(records: pa.Table, clean: Clean) -> tuple[pa.Table, Array]:

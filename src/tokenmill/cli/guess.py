@@ -12,13 +12,12 @@ from tokenmill.base.hooks import Hooks
 from tokenmill.base.packed import DamagedError
 from tokenmill.base.params import Source
 from tokenmill.ingest.chats import TURN_COLUMNS
-from tokenmill.ingest.fields import column, key_of
+from tokenmill.ingest.fields import key_of
 from tokenmill.ingest.file import BadRecordError, File
 from tokenmill.ingest.files import Entry, list_files
+from tokenmill.ingest.job import open_input
 from tokenmill.ingest.readers import SUFFIXES, read_rows
-from tokenmill.ingest.readers.lines import read_aligned
 from tokenmill.ingest.selection import Input, select_files
-from tokenmill.ingest.shapes import Shaper
 
 LOOK_BYTES = 1 << 26  # of each split's text
 ENOUGH = 10_000  # documents or lines, to judge by
@@ -114,20 +113,13 @@ def _most_tokens(lengths: list[int], kind: str) -> int:
 
 def _documents(item: Input, source: Source, predict: bool) -> Iterator[list[str]]:
     """Each document's parts. A text too long to hold comes as its pieces."""
-    aligned = source.kind == "pair" and item.format == "text"
-    file = File(item.file, source)
-    shape = Shaper(source, file.name, predict=predict, aligned=aligned)
-    if aligned:
-        batches = read_aligned(file, File(item.beside, source) if item.beside else None)
-    else:
-        batches = read_rows(file, item.format, shape.columns, NO_HOOKS)
+    batches, shape = open_input(File(item.file, source), item, NO_HOOKS, predict)
     for rows in batches:
         for row in rows.values:
             if isinstance(row, Iterator):
                 yield from ([piece] for piece in row)
-                continue
-            for record in column([row], source.records, "records")[0] if source.records else [row]:
-                yield shape([record]).texts
+            else:
+                yield shape([row]).texts
 
 
 def _candidates(files: list[Entry], plain: Source, in_order: list[str]) -> Iterator[Settings]:

@@ -11,6 +11,7 @@ from tokenmill import format as fmt
 from tokenmill.base.layout import VOCAB, Index, write_json
 from tokenmill.base.params import Params
 from tokenmill.base.tokens import TEMPLATE_FILE, TOKENIZER_FILE, VocabFacts
+from tokenmill.export.counts import Summary
 from tokenmill.export.shard import Plan, Written
 
 Files = list[tuple[fmt.File, Written]]
@@ -65,7 +66,7 @@ def _source(params: Params, index: Index, plan: Plan, files: Files) -> fmt.Sourc
     splits = {
         split: _total(own)
         for split in fmt.SPLITS
-        if (own := [written for file, written in files if file.split == split])
+        if (own := [written.summary for file, written in files if file.split == split])
     }
     content = [(file.split, file.digest) for file, _ in files]
     identity = fmt.fingerprint([kind, mode, plan.context_length, plan.stride, lead_in, content])
@@ -73,7 +74,7 @@ def _source(params: Params, index: Index, plan: Plan, files: Files) -> fmt.Sourc
     return fmt.Source(kind, mode, plan.stride, lead_in, plan.keep, method, splits, identity)
 
 
-def _total(files: list[Written]) -> fmt.Counts:
+def _total(files: list[Summary]) -> fmt.Counts:
     shared = sum(a.edge_documents[1] == b.edge_documents[0] for a, b in pairwise(files))
     counts = [file.counts for file in files]
     return fmt.Counts(

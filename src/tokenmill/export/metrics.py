@@ -3,11 +3,11 @@
 import numpy as np
 
 from tokenmill.base.layout import METRICS, Index, write_json
-from tokenmill.export.shard import Written
+from tokenmill.export.counts import Summary
 from tokenmill.format import Manifest
 
 
-def write_metrics(manifest: Manifest, index: Index, files: list[Written]) -> None:
+def write_metrics(manifest: Manifest, index: Index, files: list[Summary]) -> None:
     def total(field: str, *splits: str) -> int:
         sources = manifest.sources.values()
         chosen = (c for s in sources for k, c in s.splits.items() if not splits or k in splits)

@@ -114,15 +114,12 @@ def parts_of(row: Any, source: Source, predict: bool, notes: Counter[str]) -> li
 def _from_templates(row: Any, fields: dict[str, str], predict: bool) -> list[Part]:
     parts = []
     for name in ("system", "user", "assistant"):
-        optional = name == "system" or (name == "assistant" and predict)
         if name not in fields:
             continue
-        if (
-            name == "assistant"
-            and predict
-            and not all(path_of(row, n) for n in names_in(fields[name]))
-        ):
+        awaited = name == "assistant" and predict
+        if awaited and not all(path_of(row, each) for each in names_in(fields[name])):
             continue
+        optional = awaited or name == "system"
         if (text := texts([row], fields[name])[0]) or not optional:
             parts.append((ROLES[name], text))
     return parts

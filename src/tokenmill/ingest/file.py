@@ -13,7 +13,7 @@ from typing import Any, NamedTuple
 
 import webencodings
 
-from tokenmill.base.ledger import EXAMPLE_CHARS, Example
+from tokenmill.base.excerpts import EXCERPT_CHARS, Excerpt
 from tokenmill.base.packed import Allowance, DamagedError, decompressed, suffixes
 from tokenmill.base.params import Source
 from tokenmill.ingest.files import Entry
@@ -55,7 +55,7 @@ class File:
         self.on_bad = on_bad
         self.chunks_read = 0
         self.suffix, self.codec = suffixes(entry.name)
-        self.passed_over: list[Example] = []
+        self.passed_over: list[Excerpt] = []
 
     def bad(self, error: BadRecordError, line: int) -> None:
         """Stop the stage, or count one record as skipped and return."""
@@ -64,7 +64,7 @@ class File:
 
     def pass_over(self, what: str, line: int, text: str) -> None:
         """List something that holds no document, such as a title above a table's header."""
-        self.passed_over.append(Example(what, self.name, line, text[:EXAMPLE_CHARS]))
+        self.passed_over.append(Excerpt(what, self.name, line, text[:EXCERPT_CHARS]))
 
     def allowance(self) -> Allowance:
         return Allowance(self.name, self.entry.size, self.source.max_growth)

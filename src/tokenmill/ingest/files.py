@@ -12,7 +12,7 @@ from pathlib import Path
 import msgspec
 
 from tokenmill.base.errors import InputError
-from tokenmill.base.ledger import Example
+from tokenmill.base.excerpts import Excerpt
 from tokenmill.base.packed import Allowance, DamagedError, is_archive, members
 from tokenmill.base.params.sources import Patterns, Source
 
@@ -31,8 +31,8 @@ class Entry(msgspec.Struct, frozen=True, array_like=True):
     size: int
 
 
-def unread(name: str, why: str) -> Example:
-    return Example("files not read", name, 0, why)
+def unread(name: str, why: str) -> Excerpt:
+    return Excerpt("files not read", name, 0, why)
 
 
 def as_list(patterns: Patterns) -> list[str]:
@@ -51,7 +51,7 @@ def matcher(patterns: Patterns) -> Callable[[str], bool]:
     return lambda name: bool(match(f"/{name}/"))
 
 
-def list_files(source: Source, scratch: Path) -> tuple[list[Entry], list[Example]]:
+def list_files(source: Source, scratch: Path) -> tuple[list[Entry], list[Excerpt]]:
     """The files by name, and those left out. Archives are unpacked into `scratch`."""
     root = Path(source.path)
     if not root.exists():
@@ -66,7 +66,7 @@ def list_files(source: Source, scratch: Path) -> tuple[list[Entry], list[Example
     for first, second in pairwise(files):
         if first.name == second.name:
             raise InputError(f"two files are named {first.name}; rename one")
-    return files, sorted(lister.left_out, key=lambda example: example.file)
+    return files, sorted(lister.left_out, key=lambda excerpt: excerpt.file)
 
 
 def _portable(name: str) -> str:
@@ -78,7 +78,7 @@ class _Lister:
     def __init__(self, source: Source, scratch: Path) -> None:
         self.source, self.scratch = source, scratch
         self.excluded = matcher(source.exclude)
-        self.left_out: list[Example] = []
+        self.left_out: list[Excerpt] = []
         self.unpacked = 0
 
     def wanted(self, name: str, own_name: str) -> bool:

@@ -7,8 +7,9 @@ from pathlib import Path
 import msgspec
 
 from tokenmill.base.errors import InputError
+from tokenmill.base.excerpts import Excerpt
 from tokenmill.base.hooks import Hooks, load_hooks
-from tokenmill.base.ledger import Example, Tally
+from tokenmill.base.ledger import Tally
 from tokenmill.base.packed import DamagedError
 from tokenmill.base.params import Source
 from tokenmill.ingest.fields import column
@@ -25,8 +26,8 @@ from tokenmill.ingest.writer import ShardWriter
 class Outcome(msgspec.Struct):
     shards: int
     tally: Tally
-    skipped: list[Example]
-    passed_over: list[Example]
+    skipped: list[Excerpt]
+    passed_over: list[Excerpt]
 
 
 def reading_params(source: Source) -> Source:
@@ -45,12 +46,39 @@ def ingest_files(
     return Outcome(job.writer.shards, job.tally, job.skipped, job.passed_over)
 
 
+def open_input(
+    file: File, item: Input, hooks: Hooks, predict: bool
+) -> tuple[Iterator[Rows], Shaper]:
+    """The file's rows, and what makes documents of them."""
+    source = file.source
+    aligned = source.kind == "pair" and item.format == "text"
+    shape = Shaper(source, file.name, predict=predict, aligned=aligned)
+    if aligned:
+        beside = File(item.beside, source, file.on_bad) if item.beside else None
+        batches = read_aligned(file, beside)
+    else:
+        batches = read_rows(file, item.format, shape.columns, hooks)
+    return _unwrapped(batches, file, source.records) if source.records else batches, shape
+
+
+def _unwrapped(batches: Iterator[Rows], file: File, key: str) -> Iterator[Rows]:
+    for rows in batches:
+        for line, row in zip(rows.lines, rows.values, strict=True):
+            try:
+                if not isinstance(inner := column([row], key, "records")[0], list):
+                    raise BadRecordError("malformed", "`records` must name a list")
+            except BadRecordError as error:
+                file.bad(error, line)
+            else:
+                yield Rows([line] * len(inner), inner)
+
+
 class _Job:
     def __init__(self, writer: ShardWriter, source: Source, hooks: Hooks, predict: bool) -> None:
         self.writer, self.source, self.hooks, self.predict = writer, source, hooks, predict
         self.tally = Tally("documents")
-        self.skipped: list[Example] = []
-        self.passed_over: list[Example] = []
+        self.skipped: list[Excerpt] = []
+        self.passed_over: list[Excerpt] = []
 
     def skip(self, file: str, error: BadRecordError) -> None:
         if self.source.on_error == "fail":
@@ -58,39 +86,21 @@ class _Job:
             raise InputError(f"{place}: {error}. `on_error: skip` would list it and go on")
         self.tally.came += 1
         self.tally.drop(error.reason)
-        self.skipped.append(Example(error.reason, file, error.line, str(error)))
+        self.skipped.append(Excerpt(error.reason, file, error.line, str(error)))
 
     def read(self, item: Input) -> None:
         file = File(item.file, self.source, self.skip, item.span)
-        aligned = self.source.kind == "pair" and item.format == "text"
-        shape = Shaper(self.source, file.name, predict=self.predict, aligned=aligned)
+        batches, shape = open_input(file, item, self.hooks, self.predict)
         self.writer.open_file(file.name, item.span[2] if item.span else 0)
-        if aligned:
-            beside = File(item.beside, self.source, self.skip) if item.beside else None
-            batches = read_aligned(file, beside)
-        else:
-            batches = read_rows(file, item.format, shape.columns, self.hooks)
         before = self.writer.documents
         try:
             for rows in batches:
-                for records in self._unwrapped(rows, file) if self.source.records else [rows]:
-                    self._add(records, shape, file)
+                self._add(rows, shape, file)
         except (BadRecordError, DamagedError) as error:
             # The reader cannot go on, so more than one record may be lost.
             reason = "unreadable files" if self.writer.documents == before else "rests of files"
             self.skip(file.name, BadRecordError(reason, str(error), getattr(error, "line", 0)))
         self.passed_over += file.passed_over
-
-    def _unwrapped(self, rows: Rows, file: File) -> Iterator[Rows]:
-        for line, row in zip(rows.lines, rows.values, strict=True):
-            try:
-                inner = column([row], self.source.records or "", "records")[0]
-                if not isinstance(inner, list):
-                    raise BadRecordError("malformed", "`records` must name a list")
-            except BadRecordError as error:
-                file.bad(error, line)
-            else:
-                yield Rows([line] * len(inner), inner)
 
     def _add(self, rows: Rows, shape: Shaper, file: File) -> None:
         if not rows.values:
@@ -118,8 +128,8 @@ class _Job:
 
 
 def total(
-    plans: list[Plan], outcomes: list[Outcome], unread: list[Example]
-) -> tuple[Tally, list[Example]]:
+    plans: list[Plan], outcomes: list[Outcome], unread: list[Excerpt]
+) -> tuple[Tally, list[Excerpt]]:
     """A source's accounts, and all that was not read. No ready-made split may be empty."""
     tally = Tally("documents")
     files = [file for plan in plans for item in plan.inputs for file in (item.file, item.beside)]
@@ -129,16 +139,16 @@ def total(
     for plan, outcome in zip(plans, outcomes, strict=True):
         tally.add(outcome.tally)
         kept[plan.split] += outcome.tally.kept
-        for example in (outcome.skipped + outcome.passed_over)[:1]:
-            first_skipped.setdefault(plan.split, f"{example.file}:{example.line}: {example.text}")
+        for excerpt in (outcome.skipped + outcome.passed_over)[:1]:
+            first_skipped.setdefault(plan.split, f"{excerpt.file}:{excerpt.line}: {excerpt.text}")
     for split, count in kept.items():
         if not count:
             where = f" in the split {split}" if len(kept) > 1 else ""
             why = first_skipped.get(split, "the files are empty; fill them, or correct `path`")
             raise InputError(f"there is no document{where}; {why}")
-    passed_over = unread + [example for outcome in outcomes for example in outcome.passed_over]
-    for example in passed_over:
+    passed_over = unread + [excerpt for outcome in outcomes for excerpt in outcome.passed_over]
+    for excerpt in passed_over:
         # What a file manager leaves in a folder must not change the export's manifest.
-        if example.text != HIDDEN:
-            tally.note(example.reason)
-    return tally, [example for outcome in outcomes for example in outcome.skipped] + passed_over
+        if excerpt.text != HIDDEN:
+            tally.note(excerpt.reason)
+    return tally, [excerpt for outcome in outcomes for excerpt in outcome.skipped] + passed_over

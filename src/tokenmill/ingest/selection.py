@@ -8,8 +8,8 @@ from typing import NamedTuple
 import msgspec
 
 from tokenmill.base.errors import InputError, suggest
+from tokenmill.base.excerpts import Excerpt
 from tokenmill.base.hooks import Hooks
-from tokenmill.base.ledger import Example
 from tokenmill.base.packed import suffixes
 from tokenmill.base.params import Source
 from tokenmill.format import SPLITS
@@ -43,7 +43,7 @@ class Input(msgspec.Struct, frozen=True, array_like=True):
 
 class Selection(NamedTuple):
     inputs: dict[str, list[Input]]  # by ready-made split
-    unread: list[Example]
+    unread: list[Excerpt]
     by_name: bool  # whether splits were taken from the files' names
 
 
@@ -94,7 +94,7 @@ def _check_rows_expected(inputs: list[Input], source: Source) -> None:
         )
 
 
-def _without_readmes(inputs: list[Input], source: Source, left_out: list[Example]) -> list[Input]:
+def _without_readmes(inputs: list[Input], source: Source, left_out: list[Excerpt]) -> list[Input]:
     """Beside rows or ready-made splits a README is about the data. Among texts it is one more."""
     data = [item for item in inputs if not _ABOUT.search(item.file.name)]
     if len(data) in (0, len(inputs)):
@@ -144,7 +144,7 @@ def _patterns_for(inputs: list[Input]) -> list[str]:
 
 
 def _by_patterns(
-    inputs: list[Input], source: Source, left_out: list[Example]
+    inputs: list[Input], source: Source, left_out: list[Excerpt]
 ) -> dict[str, list[Input]]:
     given = source.files if isinstance(source.files, dict) else {"train": source.files or []}
     splits: dict[str, list[Input]] = {}
@@ -184,7 +184,7 @@ def _pair_in_order(sources: list[Input], targets: list[Input]) -> list[Input]:
     return [Input(a.file, "text", b.file) for a, b in zip(sources, targets, strict=True)]
 
 
-def _pair_by_suffix(inputs: list[Input], source: Source, left_out: list[Example]) -> list[Input]:
+def _pair_by_suffix(inputs: list[Input], source: Source, left_out: list[Excerpt]) -> list[Input]:
     """Put train.de beside train.en. The target's name is the source's, with the other suffix."""
     if not isinstance(source.field, list):
         return inputs

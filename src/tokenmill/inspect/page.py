@@ -16,7 +16,7 @@ from tokenmill.inspect.stages import Listed, Stages
 from tokenmill.inspect.terminal import harmless
 from tokenmill.loader import Corpus, OptionError
 
-EXAMPLES = 5  # for each reason
+EXCERPTS = 5  # for each reason
 WINDOWS = 2  # of each source
 WINDOW_TOKENS = 600  # shown of each
 
@@ -30,10 +30,10 @@ def report(
 
     corpus = export if isinstance(export, Corpus) else Corpus(export)
     manifest, stages = corpus.manifest, Stages(corpus.export.url, corpus.manifest)
-    examples: dict[tuple[str, str], dict[str, list[Listed]]] = defaultdict(dict)
-    for stage, example in stages.examples():
-        listed = examples[example.source, stage].setdefault(example.reason, [])
-        listed += [example] * (len(listed) < EXAMPLES)
+    excerpts: dict[tuple[str, str], dict[str, list[Listed]]] = defaultdict(dict)
+    for stage, excerpt in stages.excerpts():
+        listed = excerpts[excerpt.source, stage].setdefault(excerpt.reason, [])
+        listed += [excerpt] * (len(listed) < EXCERPTS)
     measured = {name: _lengths(corpus, name, stages) for name in corpus.sources}
 
     jinja = Environment(
@@ -45,7 +45,7 @@ def report(
         manifest=manifest,
         counts=[c for source in manifest.sources.values() for c in source.splits.values()],
         ledger=msgspec.convert(manifest.ledger, Ledger),
-        examples=examples,
+        excerpts=excerpts,
         alone=any(own["as_exported"] for own in measured.values()),
         lengths=measured,
         windows=[window for name in corpus.sources for window in _windows(corpus, name)],

@@ -7,12 +7,12 @@ import msgspec
 
 from tokenmill.base import layout
 from tokenmill.base.errors import InputError
+from tokenmill.base.excerpts import DROPPED, Excerpt
 from tokenmill.base.layout import Index
-from tokenmill.base.ledger import Example
 from tokenmill.format import Manifest
 
 
-class Listed(Example, frozen=True):
+class Listed(Excerpt, frozen=True):
     """A line of a stage's dropped.jsonl."""
 
     source: str
@@ -44,7 +44,7 @@ class Stages:
             return []
         return [self.root / s.under(layout.TOKENIZED) for s in index.shards if s.source == source]
 
-    def examples(self) -> Iterator[tuple[str, Listed]]:
+    def excerpts(self) -> Iterator[tuple[str, Listed]]:
         """What each stage listed as dropped or passed over."""
         folders = [("ingest", layout.INGESTED / name) for name in self.manifest.ledger["ingest"]]
         folders += [
@@ -53,7 +53,7 @@ class Stages:
         ]  # fmt: skip
         decode = msgspec.json.Decoder(Listed).decode
         for stage, folder in folders:
-            path = self.root / folder / layout.DROPPED if self.root else None
+            path = self.root / folder / DROPPED if self.root else None
             if path and path.exists() and self.index(folder, stage):
                 with path.open("rb") as file:
                     yield from ((stage, decode(line)) for line in file)

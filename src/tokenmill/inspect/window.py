@@ -88,9 +88,8 @@ class Window:
         )
 
     def padding(self, count: int) -> str:
-        return f"× {count:,}" + " at most, as a batch pads to its longest" * (
-            not self.pads_to_context
-        )
+        at_most = "" if self.pads_to_context else " at most, as a batch pads to its longest"
+        return f"× {count:,}{at_most}"
 
     def show(self, *, color: bool = False, ids: bool = False, width: int = 100) -> str:
         """Each token with its borders. The margin tells targets, context and padding apart."""

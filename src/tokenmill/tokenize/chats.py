@@ -8,7 +8,7 @@ import pyarrow as pa
 from tokenmill.base.arrays import Array, numbers, offsets_of, ranges, strings, unlist, utf8
 from tokenmill.base.errors import InputError
 from tokenmill.base.ledger import Tally
-from tokenmill.format import SPLITS, Role
+from tokenmill.format import PREDICT, Role
 from tokenmill.tokenize.encoder import Encoder
 from tokenmill.tokenize.engines import Engine
 from tokenmill.tokenize.ids import Ids
@@ -28,7 +28,7 @@ def render_chats(records: pa.Table, plan: Plan, encoder: Encoder, tally: Tally) 
     """The records with the parts that the template makes of their turns."""
     template = load_template(plan, encoder)
     head, tail = ("".join(map(alias, ids)) for ids in (plan.frame.head, plan.frame.tail))
-    prompts = numbers(records["split"]) == SPLITS.index("predict")
+    prompts = numbers(records["split"]) == PREDICT
     rows, chats = [], []
     columns = (records[name].to_pylist() for name in ("roles", "texts"))
     for row, (roles, texts) in enumerate(zip(*columns, strict=True)):

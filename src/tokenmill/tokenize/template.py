@@ -133,9 +133,8 @@ class Template:
         # If several loops print, the last one to go through the messages has the turns.
         first = max([0, *(i for i in range(1, len(numbers)) if numbers[i] <= numbers[i - 1])])
         texts = dict(zip(numbers[first:], pieces[2 * first + 2 :: 2], strict=True))
-        return "".join(pieces[: 2 * first + 1 : 2]), [
-            texts.get(i, "") for i in range(len(messages))
-        ]
+        opening = "".join(pieces[: 2 * first + 1 : 2])
+        return opening, [texts.get(i, "") for i in range(len(messages))]
 
     def _finish(self, text: str) -> str:
         return self.pending.sub(lambda match: self.finals[match[0]], text)

@@ -8,6 +8,7 @@ import pyarrow as pa
 from tokenmill.base.arrays import Array, code_points, numbers, run_sums, unlist, utf8
 from tokenmill.base.layout import ASSIGNED, CLEANED, INGESTED, Shard
 from tokenmill.base.shards import LEFT_OUT, read_cleaned, read_table
+from tokenmill.format import TRAIN
 
 
 def training_sample(shards: list[Shard], most_bytes: int) -> list[str]:
@@ -43,7 +44,7 @@ def _records(shard: Shard) -> pa.Table:
 def _training_rows(shard: Shard) -> tuple[pa.Table, Array, Array]:
     """A shard's records, the rows of those that start in train, and their sizes in bytes."""
     records = _records(shard)
-    rows = np.flatnonzero(numbers(read_table(shard.under(ASSIGNED))["split"]) == 0)
+    rows = np.flatnonzero(numbers(read_table(shard.under(ASSIGNED))["split"]) == TRAIN)
     texts, parts = unlist(records["texts"])
     return records, rows, run_sums(np.diff(utf8(texts)[1]), parts)[rows]
 

@@ -5,7 +5,7 @@ import numpy as np
 from tokenmill.base.arrays import Array
 from tokenmill.base.params import Window
 from tokenmill.base.streams import FULL_LOSS, LOSS_BY_ROLE, NO_LOSS, TokenShard
-from tokenmill.format import SPLITS, Role
+from tokenmill.format import PREDICT, Role
 from tokenmill.window.examples import Examples
 
 
@@ -21,7 +21,7 @@ def chat_examples(shard: TokenShard, window: Window) -> Examples:
     record, reply = _last_replies(shard, separators, window.examples == "turn")
     begin, record_end = shard.record_offsets[record], shard.record_offsets[record + 1]
     answered = reply >= 0
-    prompt = shard["split"][record] == SPLITS.index("predict")
+    prompt = shard["split"][record] == PREDICT
     spoken = np.append(np.flatnonzero(roles != Role.SYSTEM), len(roles))
     opening_end = np.minimum(
         at[spoken[np.searchsorted(spoken, shard.first_parts[record])]], record_end

@@ -6,20 +6,19 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.base.arrays import Array, items, lists, numbers, run_starts, run_sums, unlist
+from tokenmill.base.arrays import Array, items, numbers, run_starts, run_sums, unlist
 from tokenmill.base.errors import InputError
-from tokenmill.base.ledger import EXAMPLES_PER_REASON, Example, Tally
+from tokenmill.base.excerpts import EXCERPTS_PER_REASON, Excerpt
+from tokenmill.base.ledger import Tally
 from tokenmill.base.params import Window
 from tokenmill.base.shards import write_table
-from tokenmill.base.streams import ROWS_SCHEMA, TokenShard
+from tokenmill.base.streams import TokenShard, index_of_rows
 from tokenmill.base.tokens import Frame, Stream
-from tokenmill.format import SPLITS, Kind, Mode
+from tokenmill.format import PREDICT, SPLITS, Kind, Mode
 from tokenmill.window.chats import chat_examples
 from tokenmill.window.examples import Examples, pair_examples, text_examples, text_pieces
 from tokenmill.window.packing import best_fit
 from tokenmill.window.sliding import slide
-
-PREDICT = SPLITS.index("predict")
 
 
 class Plan(msgspec.Struct, frozen=True):
@@ -33,7 +32,7 @@ class Plan(msgspec.Struct, frozen=True):
 class Windowed(msgspec.Struct):
     tally: Tally
     streams: dict[str, Stream] = {}
-    dropped: list[Example] = []
+    dropped: list[Excerpt] = []
     too_long: int = 0
     needs: int = 0  # the context length at which none is too long
 
@@ -116,9 +115,9 @@ def _judge(examples: Examples, shard: TokenShard, plan: Plan, result: Windowed) 
         dropped = np.flatnonzero(keep & unfit)
         keep[dropped] = False
         tally.drop(reason, len(dropped))
-        for n in dropped[:EXAMPLES_PER_REASON]:
+        for n in dropped[:EXCERPTS_PER_REASON]:
             file, line = (shard.records[c][examples.record[n]].as_py() for c in ("file", "line"))
-            result.dropped.append(Example(reason, file, line, f"{examples.uncut[n]:,} tokens"))
+            result.dropped.append(Excerpt(reason, file, line, f"{examples.uncut[n]:,} tokens"))
 
     drop("too short", examples.too_short | (sizes == 0))
     drop("with no target", ~(examples.has_target | predict | plan.labelled))
@@ -158,8 +157,9 @@ def _rows(examples: Examples, keep: Array, split: Array, plan: Plan) -> pa.Table
     windows = np.ones(len(offsets) - 1, np.int32)
     if plan.kind == "text" and plan.mode == "pack":  # pieces of one token predict nothing
         windows = (run_sums(lengths - 1, offsets) > 0).astype(np.int32)
-    spans = [lists(values, offsets) for values in (starts, lengths, losses, opens)]
     none = np.zeros_like(windows)
-    return pa.table(
-        [split[order][new_row], windows, windows, none, none, *spans], schema=ROWS_SCHEMA
-    )
+    return index_of_rows(
+        offsets,
+        split=split[order][new_row], windows=windows, causal_windows=windows, padding=none,
+        overlap=none, starts=starts, lengths=lengths, losses=losses, opens=opens,
+    )  # fmt: skip

@@ -3,8 +3,8 @@
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.base.arrays import Array, lists, ranges
-from tokenmill.base.streams import LOSS_BY_ROLE, ROWS_SCHEMA
+from tokenmill.base.arrays import Array, ranges
+from tokenmill.base.streams import LOSS_BY_ROLE, index_of_rows
 
 # Neighbouring rows repeat one window's tokens, so a row of overlapping windows spans many.
 ROW_CONTEXTS = 16
@@ -33,16 +33,15 @@ def slide(split: Array, offsets: Array, context: int, stride: int, lead_in: bool
     # A causal view sees all of a window but its last token, which the next one would score.
     one_more = (reach == sizes) & (stride < context)
 
-    each = np.arange(len(stream) + 1)
-    columns = [
-        split[stream],
-        windows,
-        windows + one_more,
-        padding,
-        np.where(earlier > 0, shared, 0),
-        lists(offsets[stream] + begin + padding - lead, each),
-        lists(np.minimum(reach, sizes) - begin - padding, each),
-        lists(np.full(len(stream), LOSS_BY_ROLE, np.uint8), each),
-        lists(np.zeros(len(stream), bool), each),
-    ]
-    return pa.table(columns, schema=ROWS_SCHEMA)
+    return index_of_rows(
+        np.arange(len(stream) + 1),
+        split=split[stream],
+        windows=windows,
+        causal_windows=windows + one_more,
+        padding=padding,
+        overlap=np.where(earlier > 0, shared, 0),
+        starts=offsets[stream] + begin + padding - lead,
+        lengths=np.minimum(reach, sizes) - begin - padding,
+        losses=np.full(len(stream), LOSS_BY_ROLE),
+        opens=np.zeros(len(stream), bool),
+    )

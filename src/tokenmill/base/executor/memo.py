@@ -84,6 +84,7 @@ def take_back(digests: dict[Path, str], scratch: Path) -> None:
         with suppress(OSError):
             if not set(OUTPUTS).isdisjoint(file.parents) and not file.samefile(FILES / content):
                 (scratch / content).hardlink_to(file.resolve())
+                (FILES / content).unlink()  # ext4 would write a file that replaces another to disk
                 (scratch / content).replace(FILES / content)
 
 

@@ -46,9 +46,7 @@ class Clean(Overridable, frozen=True, kw_only=True):
         about("What plain text is cut into: each gets its own BOS and EOS."),
     ] = "document"
 
-    fix_unicode: Annotated[bool, about("Mend text that was decoded wrongly, such as cafÃ©.")] = (
-        False
-    )
+    fix_unicode: Annotated[bool, about("Mend wrongly decoded text, such as cafÃ©.")] = False
     remove_control: Annotated[
         bool, about("Remove control characters and terminal codes; tabs and line ends stay.")
     ] = False
@@ -75,9 +73,7 @@ class Clean(Overridable, frozen=True, kw_only=True):
     limits: Annotated[
         dict[str, float | None], about("Other limits for Gopher's rules; null turns a rule off.")
     ] = {}
-    stop_words: Annotated[tuple[str, ...], about("The words that `min_stop_words` counts.")] = (
-        STOP_WORDS
-    )
+    stop_words: Annotated[tuple[str, ...], about("What `min_stop_words` counts.")] = STOP_WORDS
     filters: Annotated[
         tuple[str, ...], about("Names in FILTERS of stages/hooks.py; each must keep a record.")
     ] = ()
@@ -103,9 +99,8 @@ class Clean(Overridable, frozen=True, kw_only=True):
     @property
     def rules(self) -> dict[str, float]:
         """The limits of those of Gopher's rules that are on."""
-        on = (QUALITY_LIMITS if self.quality else {}) | (
-            REPETITION_LIMITS if self.repetition else {}
-        )
+        on = QUALITY_LIMITS if self.quality else {}
+        on = on | REPETITION_LIMITS if self.repetition else on
         limits = {name: self.limits.get(name, limit) for name, limit in on.items()}
         return {name: limit for name, limit in limits.items() if limit is not None}
 

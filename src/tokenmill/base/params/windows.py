@@ -109,9 +109,7 @@ class Split(Overridable, frozen=True, kw_only=True):
 
 
 class Export(Section, frozen=True, kw_only=True):
-    path: Annotated[str, about("The export's folder. Each build replaces all of it.")] = (
-        "data/export"
-    )
+    path: Annotated[str, about("The export's folder, which each build empties.")] = "data/export"
 
     def check(self, place: str) -> None:
         folder = Path(self.path)
