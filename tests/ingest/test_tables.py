@@ -154,3 +154,10 @@ def test_a_row_of_data_is_not_taken_for_the_header(ingest):
     table = "id,comment,type\n1,hello,image\n2,second,text\n3,x,image\n"
     with pytest.raises(InputError, match="no column 'text'"):
         ingest({"a.csv": table}, field="text")
+
+
+def test_a_comma_that_ends_a_lone_cell_is_not_lost(ingest):
+    assert ingest({"a.csv": "text\none,\ntwo,\n"}).texts == ["one", "two"]
+    assert ingest({"a.csv": 'text\n"Dear Ann,"\nhello\n'}).texts == ["Dear Ann,", "hello"]
+    with pytest.raises(InputError, match=r"a\.csv:2: the row has 2 cells, not 1; put quotes"):
+        ingest({"a.csv": "text\nDear Ann,\nhello\n"})

@@ -75,8 +75,10 @@ def named_rows(
     repeats = [header, [f"\ufeff{header[0]}", *header[1:]]] if header and least > 1 else []
     if not header and list(map(fold, head[0][1])) == list(map(fold, names)):
         start = 1  # `columns` names a header that is there
+    # Where other rows have no delimiter at all, one at a row's end is likely part of its text.
+    strict = most == 1 and any(len(cells) == 1 for _, cells in head[start:])
     for line, cells in chain(head[start:], rows):
-        if not least <= len(cells) <= most and (len(cells) < least or filled(cells[most:])):
+        if len(cells) < least or (len(cells) > most and (strict or filled(cells[most:]))):
             advice = (
                 f"the row has {len(cells)} cells, not {most}; put quotes around a cell that holds "
                 "the delimiter or a line end, or check `delimiter` and `columns`"
