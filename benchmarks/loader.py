@@ -1,6 +1,10 @@
 """Shuffled batches with no workers, beside each peer that offers the view, on the same tokens.
 
-`first batch` counts from opening the data. Ours includes decoding the cache where it says `cold`.
+On text the loaders take turns, three times each, and each one's median counts. A turn is the best
+of four rounds of a second.
+
+`first batch` counts from opening the data, in the first turn. Ours includes decoding the cache
+where it says `cold`.
 """
 
 import contextlib
@@ -10,6 +14,7 @@ from argparse import Namespace
 from collections.abc import Iterator
 from functools import partial
 from pathlib import Path
+from statistics import median
 from typing import Any
 
 import numpy as np
@@ -25,6 +30,7 @@ from tokenmill.loader import Corpus
 
 CONTEXT = 1024
 BATCH = 32
+TURNS = 3
 MB = 100  # of chats and of pairs
 STRIDE_1_MB, STRIDE_1_CONTEXT = 20, 8  # makemore holds every window in memory
 TEXT_PEERS = ["litdata", "datasets", "nanoGPT"]
@@ -70,12 +76,17 @@ def write_tokens(export: Path, folder: Path) -> None:
 def race(work: str, export: Path, folder: Path, peers: list[str], **options: Any) -> list[Row]:
     context, sources = Corpus(export).context_length, len(options.get("weights", "1"))
     words = options["view"], options["batch_size"], context, sources
-    we = ours(export, folder, **options)
-    work = f"{work}, {options['batch_size']} × {context}"
-    return [
-        row(work, name, we, peer("batches_text", name, *words, cwd=folder).report, context)
-        for name in peers
+    turns = [
+        [ours(export, folder, **options)]
+        + [peer("batches_text", name, *words, cwd=folder).report for name in peers]
+        for _ in range(TURNS)
     ]
+    we, *others = (
+        own[0] | {"rows a second": median(report["rows a second"] for report in own)}
+        for own in zip(*turns, strict=True)
+    )
+    work = f"{work}, {options['batch_size']} × {context}"
+    return [row(work, name, we, they, context) for name, they in zip(peers, others, strict=True)]
 
 
 def text(options: Namespace, folder: Path) -> Tables:

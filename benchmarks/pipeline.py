@@ -5,11 +5,14 @@ The cases from `tiny-documents` on try shapes of input other than prose.
 
 import contextlib
 import re
+import shutil
 import sys
 from argparse import Namespace
 from functools import partial
 from pathlib import Path
 from typing import Any
+
+from ruamel.yaml import YAML
 
 from benchmarks import inputs
 from benchmarks.harness import HERE, ROOT, Row, Timing, peer, repro, scratch_project, timed
@@ -39,6 +42,7 @@ TIKTOKEN_RECIPES = {
     "litdata": ["litdata_optimize"],
     "litdata, set to fork": ["litdata_optimize", "fork"],
 }
+DVC_ALONE = "a limit: DVC alone"
 Tables = dict[str, list[Row]]
 
 
@@ -53,6 +57,28 @@ def gpt2_files(folder: Path) -> tuple[Path, Path]:
     return tokenizer, ranks
 
 
+def dvc_alone(tokenizer: Path | None, unit: str = "tokens", **sections: Any) -> Result:
+    """The same run with stages that take no time: each only moves its finished output in."""
+
+    def run() -> Result:
+        with scratch_project(**sections) as done, scratch_project(**sections) as project:
+            for each in (done, project) if tokenizer else ():
+                use_tokenizer(each, tokenizer)
+            repro(done)
+            shutil.rmtree(done.root / ".dvc/cache")
+            pipeline = YAML().load(project.root / "dvc.yaml")
+            for listed in pipeline["stages"].values():
+                stage = listed.get("do", listed)
+                outputs = stage["outs"] + stage.get("metrics", [])
+                stage["cmd"] = "mkdir -p data/ingested data/metrics" + "".join(
+                    f" && mv {done.root}/{path} {path}" for path in outputs
+                )
+            YAML().dump(pipeline, project.root / "dvc.yaml")
+            return exported(project, repro(project), unit)
+
+    return median_run(run)
+
+
 def beside_tiktoken(work: str, corpus: Path, we: Result, ranks: Path) -> list[Row]:
     return [
         compare(work, name, corpus, we, theirs(script, corpus, ranks, *more))
@@ -62,16 +88,20 @@ def beside_tiktoken(work: str, corpus: Path, we: Result, ranks: Path) -> list[Ro
 
 def gpt2(options: Namespace, folder: Path) -> Tables:
     corpus, (tokenizer, ranks) = options.corpus, gpt2_files(folder)
-    we = ours(tokenizer, sources=source(corpus), window=WINDOW)
+    sections = {"sources": source(corpus), "window": WINDOW}
+    we = ours(tokenizer, **sections)
 
     def alone() -> Result:
         script = HERE / "peers/gigatoken_alone.py"
         timing = timed(sys.executable, script, corpus, tokenizer, cwd=folder)
         return Result(timing, timing.report["tokens"])
 
-    limit = compare("GPT-2", "gigatoken alone (the limit)", corpus, we, median_run(alone))
+    limits = [
+        compare("GPT-2", "a limit: gigatoken alone", corpus, we, median_run(alone)),
+        compare("GPT-2", DVC_ALONE, corpus, we, dvc_alone(tokenizer, **sections)),
+    ]
     return {
-        "GPT-2": [*beside_tiktoken("GPT-2", corpus, we, ranks), limit],
+        "GPT-2": [*beside_tiktoken("GPT-2", corpus, we, ranks), *limits],
         "GPT-2, by stage": by_stage(we.timing),
         "GPT-2, the export": [
             {
@@ -163,8 +193,10 @@ def multilingual(options: Namespace, folder: Path) -> Tables:
         print("multilingual: skipped, since it needs --multilingual")
         return {}
     corpus, work, (tokenizer, ranks) = options.multilingual, "multilingual", gpt2_files(folder)
-    we = ours(tokenizer, sources=source(corpus), window=WINDOW)
-    return {work: beside_tiktoken(work, corpus, we, ranks)}
+    sections = {"sources": source(corpus), "window": WINDOW}
+    we, limit = ours(tokenizer, **sections), dvc_alone(tokenizer, **sections)
+    rows = beside_tiktoken(work, corpus, we, ranks)
+    return {work: [*rows, compare(work, DVC_ALONE, corpus, we, limit)]}
 
 
 def pretrained(model: str, options: Namespace, folder: Path) -> Tables:
@@ -201,13 +233,18 @@ def slide(options: Namespace, folder: Path) -> Tables:
     }
     we = ours(None, "targets", sources=source(corpus), **settings)
     they = theirs("window_loop", corpus, 8, unit="windows")
-    return {work: [compare(work, "a plain loop", corpus, we, they)]}
+    limit = dvc_alone(None, "targets", sources=source(corpus), **settings)
+    others = {"a plain loop": they, DVC_ALONE: limit}
+    return {work: [compare(work, name, corpus, we, other) for name, other in others.items()]}
 
 
-def untuned(work: str, corpus: Path, folder: Path, **sections: Any) -> Tables:
+def untuned(work: str, corpus: Path, folder: Path, limit: bool = False, **sections: Any) -> Tables:
     tokenizer, ranks = gpt2_files(folder)
-    we = ours(tokenizer, window=WINDOW, **{"sources": source(corpus), **sections})
-    return {work: [compare(work, "nanoGPT", corpus, we, theirs("nanogpt", corpus, ranks))]}
+    sections = {"sources": source(corpus), "window": WINDOW} | sections
+    we, others = ours(tokenizer, **sections), {"nanoGPT": theirs("nanogpt", corpus, ranks)}
+    if limit:
+        others[DVC_ALONE] = dvc_alone(tokenizer, **sections)
+    return {work: [compare(work, name, corpus, we, other) for name, other in others.items()]}
 
 
 def tiny_documents(options: Namespace, folder: Path) -> Tables:
@@ -232,7 +269,7 @@ def many_sources(options: Namespace, folder: Path) -> Tables:
     texts = first(documents(options.corpus), MB * options.scale)
     corpus = write_rows(folder / "corpus", texts, files=32)
     sources = {f"source{file.stem}": {"path": str(file)} for file in sorted(corpus.iterdir())}
-    return untuned("32 sources", corpus, folder, sources=sources, split=NO_HOLDOUT)
+    return untuned("32 sources", corpus, folder, limit=True, sources=sources, split=NO_HOLDOUT)
 
 
 CASES: dict[str, Case] = {
