@@ -2,7 +2,7 @@
 
 The way from the files to a batch:
 
-    what a window holds:  export → split → rows → cache or stream → gather (by views) → dataset
+    what a window holds:  export, pages → split → rows → cache or stream → gather, views → dataset
     which window is next: shuffle → order → plan → state → schedule
 
 `loader` joins the two, and `corpus` is the way in. torch is imported only when a dataset or a

@@ -16,7 +16,7 @@ from tokenmill.loader.split import Split
 from tokenmill.loader.stream import StreamedWindows
 from tokenmill.loader.views import View, keeps_apart
 
-JOINT_TOKENS = 1 << 16  # small batches are gathered together up to this size, then sliced
+JOINT_TOKENS = 1 << 17  # small batches are gathered together up to this size, then sliced
 
 Columns = dict[str, Array]
 
@@ -74,6 +74,7 @@ class Gather:
         self.apart = keeps_apart(view, split)
         self.border = rows.OPENS if view.keep_apart else rows.OPENS_PACKED
         self.with_labels = split.name != "predict" or self.ahead
+        self.token_labels = self.with_labels and view.labels is None  # and not a kept column
         sources = split.sources.values()
         self.kept = list(dict.fromkeys(name for source in sources for name in source.keep))
         plain = view.view == "seq2seq" or all(
@@ -173,16 +174,16 @@ class Gather:
         view, ahead, width, layout = self.view, self.ahead, widths[0], Layout(*layouts[0])
         tokens = take(fetched.tokens, layout.origin, width + ahead)
         marks = None if fetched.marks is None else take(fetched.marks, layout.origin, width + ahead)
-        inputs, labels = tokens[:, :width].astype(np.int64), {}
+        inputs, labels = tokens[:, :width].astype(np.int64), None
         if view.view == "next_token":
-            labels["labels"] = filled(tokens[:, -1], layout.scored == width, IGNORE)
-        elif self.with_labels and view.labels is None and view.view == "seq2seq":
+            labels = filled(tokens[:, -1], layout.scored == width, IGNORE)
+        elif self.token_labels and view.view == "seq2seq":
             side = Layout(*layouts[1])
             targets = take(fetched.tokens, side.origin, widths[1])
-            labels["labels"] = filled(targets, self._ignored(None, side, widths[1]), IGNORE)
-        elif self.with_labels and view.labels is None:
-            targets = targets_of(inputs, tokens, ahead)
-            labels["labels"] = filled(targets, self._ignored(marks, layout, width), IGNORE)
+            labels = filled(targets, self._ignored(None, side, widths[1]), IGNORE)
+        elif self.token_labels:
+            targets = targets_of(inputs, tokens, ahead)  # before the inputs are padded
+            labels = filled(targets, self._ignored(marks, layout, width), IGNORE)
 
         padding = outside(layout.low, layout.high, width)
         columns = {"input_ids": filled(inputs, padding, self.pad_id)}
@@ -195,7 +196,7 @@ class Gather:
                 columns["position_ids"] = np.maximum(np.arange(width) - layout.low[:, None], 0)
         if view.token_type_ids and marks is not None:
             columns["token_type_ids"] = filled(marks[:, :width] & rows.SECOND > 0, padding, 0)
-        return columns | labels
+        return columns if labels is None else columns | {"labels": labels}
 
     def _ignored(self, marks: Array | None, layout: Layout, width: int) -> Array | None:
         ignored = outside(layout.scored, layout.high, width)
