@@ -1,1 +1,8 @@
-"""What every stage shares: params, shards, the ledger and the executor."""
+"""What the stages share.
+
+running a stage:      stage, params/, executor/, hooks, errors
+what passes between:  layout (the folders), shards (text), streams and tokens (ids)
+its accounts:         ledger, excerpts
+work on whole arrays: arrays, hashes, words, minhash
+packed files:         packed
+"""
