@@ -16,7 +16,7 @@ if sys.argv[0] == "-m":
 
 
 def _on_error(kind: type[BaseException], *details: Any) -> None:
-    """Ctrl-C gives one line, also while a stage is still importing its libraries."""
+    """Ctrl-C gives one line, even while a stage is still importing its libraries."""
     if issubclass(kind, KeyboardInterrupt):
         sys.exit("interrupted; `dvc repro` goes on from here")
     sys.__excepthook__(kind, *details)

@@ -12,7 +12,6 @@ from tokenmill.export.kept import describe_kept
 from tokenmill.export.manifest import describe, write_manifest, write_tokenizer
 from tokenmill.export.metrics import write_metrics
 from tokenmill.export.shard import Plan, export_shard
-from tokenmill.format import File
 
 
 def main(params: Params) -> str:
@@ -30,9 +29,9 @@ def main(params: Params) -> str:
     results = run_jobs("export", export_shard, jobs, params.run)
 
     files = [
-        (File(f"{split}/{name}", shard.source, split, w.size, w.digest, w.row_groups), w)
+        (written.as_file(name, shard.source, split), written)
         for shard, name, by_split in zip(index.shards, names, results, strict=True)
-        for split, w in by_split.items()
+        for split, written in by_split.items()
     ]
     tallies = {name: Tally("windows", came=index.ledger["split"][name].kept) for name in plans}
     for file, written in files:

@@ -23,22 +23,25 @@ def main(params: Params, name: str) -> str:
     try:
         files, unlisted = list_files(source, unpacked)
         selection = select_files(files, source, load_hooks(HOOKS))
-        plans = plan_jobs(selection.inputs, source)
+        portions = plan_jobs(selection.inputs, source)
         how = reading_params(source)
         jobs = [
-            Job((name, how, plan.split, plan.inputs, HOOKS), folder / f"{plan.name}-{{}}.arrow")
-            for plan in plans
+            Job(
+                (name, how, portion.split, portion.inputs, HOOKS),
+                folder / f"{portion.name}-{{}}.arrow",
+            )
+            for portion in portions
         ]
         outcomes = run_jobs(f"ingest {name}", ingest_files, jobs, params.run)
-        tally, listed = total(plans, outcomes, unlisted + selection.unread)
+        tally, listed = total(portions, outcomes, unlisted + selection.unread)
     except InputError as error:
         raise InputError(f"sources.{name} ({source.path}): {error}") from None
     finally:
         shutil.rmtree(unpacked, ignore_errors=True)
 
     shards = [
-        Shard(name, f"{plan.name}-{number}", plan.split)
-        for plan, outcome in zip(plans, outcomes, strict=True)
+        Shard(name, f"{portion.name}-{number}", portion.split)
+        for portion, outcome in zip(portions, outcomes, strict=True)
         for number in range(outcome.shards)
     ]
     index = Index(shards).after("ingest", {name: tally})

@@ -1,9 +1,8 @@
 """Gather the windows into train, valid, test and predict."""
 
-from tokenmill.base.layout import SPLIT, WINDOWED, Index
+from tokenmill.base.layout import SPLIT, WINDOWED, Index, Stream
 from tokenmill.base.params import Params
 from tokenmill.base.stage import run_stage
-from tokenmill.base.tokens import Stream
 from tokenmill.split import check_apart, take_windows
 
 

@@ -6,7 +6,7 @@ from typing import Any, Literal
 import msgspec
 import xxhash
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 MANIFEST = "manifest.json"
 TOKENIZER = "tokenizer"
 SPLITS = ("train", "valid", "test", "predict")
@@ -68,7 +68,7 @@ class RowGroup(msgspec.Struct, frozen=True, array_like=True):
     digest: str  # of its tokens as an array of Vocabulary.dtype, for a reader that takes no more
 
 
-class File(msgspec.Struct, frozen=True):
+class File(msgspec.Struct, frozen=True, omit_defaults=True):
     """One Parquet file: one split of one shard of one source."""
 
     path: str  # inside the export
@@ -77,6 +77,8 @@ class File(msgspec.Struct, frozen=True):
     size: int
     digest: str
     row_groups: list[RowGroup]
+    # The size and digest of its Parquet footer, which has no checksum. Version 1 lacks them.
+    footer: tuple[int, str] | None = None
 
 
 class Counts(msgspec.Struct, frozen=True):

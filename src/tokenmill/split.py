@@ -4,11 +4,10 @@ from itertools import accumulate, pairwise
 from typing import get_args
 
 from tokenmill.base.errors import InputError
-from tokenmill.base.layout import Shard
+from tokenmill.base.layout import Shard, Stream
 from tokenmill.base.ledger import Tally
 from tokenmill.base.params import Params
 from tokenmill.base.params.windows import SplitName
-from tokenmill.base.tokens import Stream
 
 Streams = list[tuple[Shard, dict[str, Stream]]]
 

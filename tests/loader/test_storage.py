@@ -11,6 +11,7 @@ import shutil
 import signal
 import subprocess
 import sys
+import threading
 from pathlib import Path
 
 import numpy as np
@@ -163,7 +164,7 @@ def test_no_damaged_byte_changes_a_streamed_batch(lines):
         opened(corpus.export.url),
     )
     sound, refused = path.read_bytes(), 0
-    for place, flip in itertools.product(range(400), (1, 0x80)):
+    for place, flip in zip(range(len(sound)), itertools.cycle((1, 2, 0x80))):
         path.write_bytes(sound[:place] + bytes([sound[place] ^ flip]) + sound[place + 1 :])
         try:
             assert contents(corpus.loader("train", 16, streaming=True)) == expected
@@ -218,8 +219,9 @@ def flip_a_token(folder):
     [
         (lambda folder: (folder / "manifest.json").unlink(), "no manifest.json"),
         (lambda folder: os.truncate(folder / "manifest.json", 99), "cannot be read"),
-        (lambda folder: edit_manifest(folder, format_version=2, files=0), "format version 2"),
+        (lambda folder: edit_manifest(folder, format_version=99, files=0), "format version 99"),
         (lambda folder: edit_manifest(folder, context_length=9), "its own fingerprint"),
+        (lambda folder: (path := folder / "manifest.json").unlink() or path.mkdir(), "your access"),
         (lambda folder: first_file(folder).unlink(), "parquet is missing"),
         (lambda folder: os.truncate(first_file(folder), 99), "has 99 bytes"),
         (lambda folder: (folder / "tokenizer/tokenizer.json").write_text("{}"), "its digest"),
@@ -230,6 +232,44 @@ def test_a_harmed_export_is_refused_with_the_cause(copy, tmp_path, harm, cause, 
     harm(copy)
     with pytest.raises(ExportError, match=cause):
         contents(Corpus(copy, cache_dir=tmp_path).loader("train", 16, streaming=streaming))
+
+
+def test_a_stream_goes_on_once_a_missing_file_is_back(copy, mixed, small_blocks):
+    loader, file = Corpus(copy).loader("train", 16, streaming=True), first_file(copy)
+    away = file.rename(copy / "away")
+    with pytest.raises(ExportError, match="is missing"):
+        contents(loader)
+    away.rename(file)
+    loader.set_epoch(0)
+    assert contents(loader) == contents(mixed.loader("train", 16, streaming=True))
+
+
+def test_a_stream_may_be_forked_while_it_reads(mixed, monkeypatch):
+    loader, parent, read = (
+        mixed.loader("train", 16, streaming=True),
+        os.getpid(),
+        mixed.export.read_row_group,
+    )
+    forked = threading.Event()
+    monkeypatch.setattr(
+        mixed.export,
+        "read_row_group",
+        lambda *a: (os.getpid() != parent or forked.wait()) and read(*a),
+    )
+    loader.dataset.gather.store.prefetch(np.arange(len(loader.dataset)))
+    process = multiprocessing.get_context("fork").Process(
+        target=contents, args=[loader], daemon=True
+    )
+    process.start()
+    forked.set()
+    process.join(60)
+    assert process.exitcode == 0
+
+
+def test_an_export_streams_from_inside_a_zip(mixed, tmp_path):
+    archive = shutil.make_archive(tmp_path / "export", "zip", mixed.export.url)
+    loader = Corpus(f"zip://::{archive}").loader("valid", 9, streaming=True)
+    assert contents(loader) == contents(mixed.loader("valid", 9))
 
 
 def test_an_export_may_lie_anywhere(copy, mixed, monkeypatch):

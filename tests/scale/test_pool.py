@@ -28,9 +28,11 @@ def act(*words, workers):
 
 def start(*words, before=(), **env):
     Path("params.yaml").write_text("{sources: {a: {path: a}}, run: {workers: 2}}")
-    shutil.copy(toy.__file__, "toy.py")
+    Path("stages").mkdir(exist_ok=True)
+    shutil.copy(ROOT / "stages/__init__.py", "stages")
+    shutil.copy(toy.__file__, "stages")
     return subprocess.Popen(
-        [*before, sys.executable, "toy.py", *words],
+        [*before, sys.executable, "-m", "stages.toy", *words],
         env=os.environ | env,
         stdout=subprocess.PIPE,
         stderr=subprocess.STDOUT,

@@ -35,6 +35,14 @@ class Shard(msgspec.Struct, frozen=True):
         return folder / self.source / f"{self.name}.arrow"
 
 
+class Stream(msgspec.Struct, frozen=True, array_like=True):
+    """One split of one shard: its windows, and the range of the shard's tokens that they reach."""
+
+    windows: int
+    start: int
+    end: int
+
+
 class Index(msgspec.Struct, frozen=True):
     """A stage's shards in the corpus's order, with all that it and the stages before it noted."""
 

@@ -32,11 +32,3 @@ class Frame(msgspec.Struct, frozen=True):
     tail: list[int] = []
     prefix_tokens: int = 0  # of `tokenize.prefix`, which follows the head of a pair's source side
     replies_alike: bool = True  # whether a chat template prints the last reply like the others
-
-
-class Stream(msgspec.Struct, frozen=True, array_like=True):
-    """One split of one shard: its windows, and the range of the shard's tokens that they reach."""
-
-    windows: int
-    start: int
-    end: int

@@ -17,7 +17,7 @@ from tokenmill.base.streams import TokenShard
 from tokenmill.export.counts import Counter, Summary
 from tokenmill.export.kept import kept_values
 from tokenmill.export.rows import first_windows, gather_rows
-from tokenmill.format import SLIDING, SPLITS, KeptColumn, RowGroup, digest
+from tokenmill.format import SLIDING, SPLITS, File, KeptColumn, RowGroup, digest
 
 ROW_GROUP_TOKENS = 1 << 20
 ROW_GROUP_SEGMENTS = 1 << 17  # bounds memory where records are a few tokens long
@@ -42,7 +42,12 @@ class Written(msgspec.Struct, frozen=True):
     size: int
     digest: str
     row_groups: list[RowGroup]
+    footer: tuple[int, str]
     summary: Summary
+
+    def as_file(self, name: str, source: str, split: str) -> File:
+        path = f"{split}/{name}"
+        return File(path, source, split, self.size, self.digest, self.row_groups, self.footer)
 
 
 def export_shard(
@@ -69,7 +74,10 @@ def _write_file(path: Path, shard: TokenShard, rows: pa.Table, plan: Plan) -> Wr
             counter.add(table, records)
             groups.append(_describe(table))
     content = path.read_bytes()
-    return Written(len(content), digest(content), groups, counter.summary(rows))
+    footer = content[-8 - int.from_bytes(content[-8:-4], "little") :]  # its length, then PAR1
+    return Written(
+        len(content), digest(content), groups, (len(footer), digest(footer)), counter.summary(rows)
+    )
 
 
 def _row_groups(shard: TokenShard, rows: pa.Table, plan: Plan) -> Iterator[tuple[pa.Table, Array]]:

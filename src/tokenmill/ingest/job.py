@@ -15,7 +15,7 @@ from tokenmill.base.params import Source
 from tokenmill.ingest.fields import column
 from tokenmill.ingest.file import BadRecordError, File, Rows
 from tokenmill.ingest.files import HIDDEN
-from tokenmill.ingest.plan import Plan
+from tokenmill.ingest.plan import Portion
 from tokenmill.ingest.readers import read_rows
 from tokenmill.ingest.readers.lines import read_aligned
 from tokenmill.ingest.selection import Input
@@ -128,19 +128,23 @@ class _Job:
 
 
 def total(
-    plans: list[Plan], outcomes: list[Outcome], unread: list[Excerpt]
+    portions: list[Portion], outcomes: list[Outcome], unread: list[Excerpt]
 ) -> tuple[Tally, list[Excerpt]]:
     """A source's accounts, and all that was not read. No ready-made split may be empty."""
     tally = Tally("documents")
-    files = [file for plan in plans for item in plan.inputs for file in (item.file, item.beside)]
+    files = [
+        file for portion in portions for item in portion.inputs for file in (item.file, item.beside)
+    ]
     tally.note("files", len({file.name for file in files if file}))
     kept: Counter[str] = Counter()
     first_skipped: dict[str, str] = {}
-    for plan, outcome in zip(plans, outcomes, strict=True):
+    for portion, outcome in zip(portions, outcomes, strict=True):
         tally.add(outcome.tally)
-        kept[plan.split] += outcome.tally.kept
+        kept[portion.split] += outcome.tally.kept
         for excerpt in (outcome.skipped + outcome.passed_over)[:1]:
-            first_skipped.setdefault(plan.split, f"{excerpt.file}:{excerpt.line}: {excerpt.text}")
+            first_skipped.setdefault(
+                portion.split, f"{excerpt.file}:{excerpt.line}: {excerpt.text}"
+            )
     for split, count in kept.items():
         if not count:
             where = f" in the split {split}" if len(kept) > 1 else ""

@@ -17,15 +17,17 @@ SLOW_FORMATS = {"html", "pdf", "docx", "epub", "excel"}
 SHARDS_PER_SPAN = 4
 
 
-class Plan(NamedTuple):
+class Portion(NamedTuple):
+    """What one job reads."""
+
     name: str
     split: str
     inputs: list[Input]
 
 
-def plan_jobs(inputs: dict[str, list[Input]], source: Source) -> list[Plan]:
+def plan_jobs(inputs: dict[str, list[Input]], source: Source) -> list[Portion]:
     return [
-        Plan(fingerprint([split, run[0].file.name, run[0].span])[:16], split, run)
+        Portion(fingerprint([split, run[0].file.name, run[0].span])[:16], split, run)
         for split, chosen in inputs.items()
         for run in _runs(chosen, source)
     ]

@@ -22,7 +22,6 @@ from tokenmill.loader.split import Split
 
 LAYOUT = 1  # of the files below; part of every key
 DEFAULT_LIMIT_BYTES = 20 << 30
-THREADS = min(os.cpu_count() or 1, 8)
 COUNTS = ("windows", "causal_windows")
 
 Pieces = Iterator[dict[str, Array]]
@@ -119,9 +118,10 @@ class CachedWindows:
         return arrays
 
     def _each_file(self, read: Callable[[File], T]) -> Iterator[tuple[File, T]]:
-        with ThreadPoolExecutor(THREADS) as threads:
-            for start in range(0, len(self.split.files), THREADS):  # a few, to bound memory
-                files = self.split.files[start : start + THREADS]
+        count = self.split.export.threads
+        with ThreadPoolExecutor(count) as threads:
+            for start in range(0, len(self.split.files), count):  # a few, to bound memory
+                files = self.split.files[start : start + count]
                 yield from zip(files, threads.map(read, files), strict=True)
 
     def _read_rows(self, file: File) -> tuple[pa.Table, Array]:
@@ -161,6 +161,6 @@ class CachedWindows:
 
     def fetch(self, windows: Array) -> rows.Windows:
         arrays = self._arrays or self._open()
-        index = rows.Index(arrays["rows"], arrays[self.split.count_column])
+        index = rows.RowIndex(arrays["rows"], arrays[self.split.count_column])
         spans = index.spans(windows, self.split.manifest.context_length)
         return rows.Windows(spans, arrays["tokens"], arrays.get("marks"))

@@ -15,6 +15,8 @@ from tokenmill.format import FORMAT_VERSION, MANIFEST, File, Manifest, digest
 from tokenmill.loader import pages
 from tokenmill.loader.errors import ExportError
 
+THREADS = 8  # enough to fetch a stream's block at once
+
 
 class Version(msgspec.Struct):
     """The one field that a manifest of any version has."""
@@ -26,6 +28,8 @@ class Export:
     def __init__(self, url: str | os.PathLike[str], storage_options: dict[str, Any] | None) -> None:
         self.url, self.storage_options = os.fspath(url), storage_options or {}
         self.remote = "://" in self.url
+        # More threads than cores pay only while they wait for a network.
+        self.threads = THREADS if self.remote else min(THREADS, os.cpu_count() or 1)
         if not self.remote:
             self.url = self._connect()[1]  # absolute, as the process may change its folder
         self.manifest = self._read_manifest()
@@ -36,11 +40,15 @@ class Export:
         # Never kept: a connection does not survive a fork, and fsspec keeps one for each process.
         return fsspec.url_to_fs(self.url, **self.storage_options)
 
-    def _open(self, path: str) -> pa.NativeFile:
-        if not self.remote:  # Arrow reads its own files without the GIL
-            return pa.OSFile(f"{self.url}/{path}")
-        files, root = self._connect()
-        return pa.PythonFile(files.open(f"{root.rstrip('/')}/{path}", cache_type="none"), "r")
+    @contextlib.contextmanager
+    def _open(self, path: str) -> Iterator[pa.NativeFile]:
+        if self.remote:
+            files, root = self._connect()  # an archive stays open only as long as `files` lives
+            opened = pa.PythonFile(files.open(f"{root.rstrip('/')}/{path}", cache_type="none"), "r")
+        else:
+            opened = pa.OSFile(f"{self.url}/{path}")  # which Arrow reads without the GIL
+        with opened:
+            yield opened
 
     def _read_manifest(self) -> Manifest:
         try:
@@ -51,11 +59,15 @@ class Export:
                 f"{self.url} has no {MANIFEST}, so it is not an export, or its build or copy did "
                 "not finish; check the path, or run `dvc repro`"
             ) from None
+        except OSError as error:
+            raise ExportError(
+                f"{self.url}/{MANIFEST} cannot be read ({error}); check the path and your access"
+            ) from error
         try:
             version = msgspec.json.decode(data, type=Version).format_version
-            if version != FORMAT_VERSION:
+            if not 1 <= version <= FORMAT_VERSION:
                 raise ExportError(
-                    f"{self.url} has format version {version}, and this tokenmill reads version "
+                    f"{self.url} has format version {version}, and this tokenmill reads up to "
                     f"{FORMAT_VERSION}; upgrade tokenmill, or build the export again"
                 )
             manifest = msgspec.json.decode(data, type=Manifest)
@@ -70,7 +82,7 @@ class Export:
         files.invalidate_cache()
         sizes = {}
         for folder in {file.path.rpartition("/")[0] for file in self.manifest.files}:
-            with contextlib.suppress(FileNotFoundError):
+            with contextlib.suppress(OSError):
                 for entry in files.ls(f"{root.rstrip('/')}/{folder}", detail=True):
                     sizes[f"{folder}/{entry['name'].rpartition('/')[2]}"] = entry["size"]
         for file in self.manifest.files:
@@ -122,14 +134,20 @@ class Export:
         self, file: File, number: int, columns: list[str] | None, ids: Array
     ) -> pa.Table:
         """Fetch no more than one row group: its ids into `ids`, and these other columns, or all."""
+        group = file.row_groups[number]
+        tail_size, tail_digest = file.footer or (file.size, file.digest)
         with self._reading(file.path, file.size) as opened:
+            # Checked before it is parsed: a damaged footer can make Arrow end the process.
+            if digest(tail := opened.read_at(tail_size, file.size - tail_size)) != tail_digest:
+                raise self._refusal(file.path, "does not match its digest")
+            footer = pq.read_metadata(pa.BufferReader(tail))
             parquet = pq.ParquetFile(
-                opened, pre_buffer=self.remote, page_checksum_verification=True
+                opened, metadata=footer, pre_buffer=self.remote, page_checksum_verification=True
             )
             columns = columns or parquet.schema_arrow.names[1:]
             table = parquet.read_row_group(number, columns, use_threads=False)
-            pages.read_ids(opened, parquet.metadata.row_group(number), ids)
-        if digest(ids.data) != file.row_groups[number].digest:
+            pages.read_ids(opened, footer.row_group(number), ids)
+        if (len(table), digest(ids.data)) != (group.rows, group.digest):
             raise self._refusal(file.path, "does not match its digest")
         self._check_same_build(file.path)  # which may have the same tokens, and other labels
         return table

@@ -1,6 +1,7 @@
 """The torch DataLoader."""
 
 import itertools
+from collections import deque
 from collections.abc import Iterator
 from typing import Any
 
@@ -15,7 +16,7 @@ from tokenmill.loader.stream import StreamedWindows
 
 AHEAD_TOKENS = 1 << 22  # with no workers, the windows of this many tokens are looked up at once
 AHEAD_WINDOWS = 1 << 13
-AHEAD_RUNS = 4  # of them are read ahead in a stream: over a block, or its threads would idle
+READ_AHEAD_RUNS = 3  # in a stream: more than a block, or its threads would idle
 
 
 def in_runs(steps: Iterator[Step], windows: int) -> Iterator[list[Step]]:
@@ -30,12 +31,19 @@ def in_runs(steps: Iterator[Step], windows: int) -> Iterator[list[Step]]:
         yield run
 
 
-def prefetched(runs: Iterator[list[Step]], store: StreamedWindows) -> Iterator[list[Step]]:
-    """Keep the stream reading what the next few runs need, while this one is trained on."""
+def prefetched(
+    runs: Iterator[list[Step]], store: StreamedWindows, windows: int
+) -> Iterator[list[Step]]:
+    """Keep the stream reading about so many windows ahead. The first run waits for its own only."""
     runs, coming = itertools.tee(runs)
+    asked: deque[int] = deque()  # the sizes of the runs that were asked for and not yet begun
     for number, run in enumerate(runs):
-        for later in itertools.islice(coming, AHEAD_RUNS if number == 1 else 1):
-            store.prefetch(np.concatenate([step.windows for step in later]))
+        while not asked or (number and sum(asked) - asked[0] < windows):
+            if (later := next(coming, None)) is None:
+                break
+            store.prefetch(wanted := np.concatenate([step.windows for step in later]))
+            asked.append(len(wanted))
+        asked.popleft()
         yield run
 
 
@@ -67,7 +75,9 @@ class Loader(DataLoader):
         """DataLoader's own loop costs more than a small batch does, so go round it."""
         most = min(AHEAD_TOKENS // self.dataset.gather.context_length, AHEAD_WINDOWS)
         runs, store = in_runs(steps, most), self.dataset.gather.store
-        for run in prefetched(runs, store) if isinstance(store, StreamedWindows) else runs:
+        if isinstance(store, StreamedWindows):
+            runs = prefetched(runs, store, READ_AHEAD_RUNS * most)
+        for run in runs:
             batches = self.dataset.batches([self.sampler.mine(step) for step in run])
             yield from zip(batches, run, strict=True)
 

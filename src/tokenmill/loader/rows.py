@@ -108,7 +108,7 @@ def decode_marks(table: pa.Table, source: Source) -> Array:
     return marks
 
 
-class Index(NamedTuple):
+class RowIndex(NamedTuple):
     """Consecutive rows: the span of each, and its first window, then one past the last window."""
 
     rows: Array
@@ -142,8 +142,8 @@ class Index(NamedTuple):
         return spans
 
 
-def index_of(split: Split, group: int, table: pa.Table, first_token: int = 0) -> Index:
+def index_of(split: Split, group: int, table: pa.Table, first_token: int = 0) -> RowIndex:
     """Of one row group."""
     source = split.sources[split.file_of(group)[0].source]
     first_windows = split.group_starts[group] + offsets_of(numbers(table[split.count_column]))
-    return Index(decode_rows(table, split.manifest, source, first_token), first_windows)
+    return RowIndex(decode_rows(table, split.manifest, source, first_token), first_windows)

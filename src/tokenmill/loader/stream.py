@@ -11,10 +11,9 @@ import numpy as np
 
 from tokenmill.base.arrays import Array, places_by_value
 from tokenmill.loader import rows
+from tokenmill.loader.errors import ExportError
 from tokenmill.loader.shuffle import BLOCK_TOKENS
 from tokenmill.loader.split import Split
-
-THREADS = 8  # enough to fetch a block at once
 
 
 @functools.cache
@@ -57,30 +56,33 @@ class Group:
         self.tokens, (file, number_in_file) = tokens, split.file_of(number)
         self.source = split.sources[file.source]
         columns = rows.columns_of(split, self.source, shelf.marks is not None)
-        # More threads than cores pay only while they wait for a network.
-        count = THREADS if split.export.remote else min(THREADS, os.cpu_count() or 1)
-        self._reading = readers(os.getpid(), count).submit(
+        self._reading = readers(os.getpid(), split.export.threads).submit(
             split.export.read_row_group, file, number_in_file, columns, tokens
         )
 
     @functools.cached_property
-    def index(self) -> rows.Index:
+    def index(self) -> rows.RowIndex:
         """Left to the thread that asks: in a reader, each small step would queue for the GIL."""
         table = self._reading.result()
-        del self._reading
         if self.shelf.marks is not None:
             marks = rows.decode_marks(table, self.source)
             self.shelf.marks[self.start : self.start + len(marks)] = marks
-        return rows.index_of(self.split, self.number, table, self.start)
+        index = rows.index_of(self.split, self.number, table, self.start)
+        del self._reading  # and with it the table
+        return index
 
 
 class StreamedWindows:
-    """Holds each source's block and the one after it, and two more that are being read ahead."""
+    """Holds each source's block and the one after it, and three more that are being read ahead."""
 
     def __init__(self, split: Split, with_marks: bool, extra_tokens: int) -> None:
         self.split, self.with_marks = split, with_marks
-        limit = BLOCK_TOKENS * (2 * len(split.sources) + 2) + extra_tokens
+        limit = BLOCK_TOKENS * (2 * len(split.sources) + 3) + extra_tokens
         self.limit_tokens = min(limit, int(split.group_tokens.sum()))
+        self._forget()
+
+    def _forget(self) -> None:
+        self._process = os.getpid()
         self._shelf: Shelf | None = None
         self._groups: dict[int, Group] = {}  # the one used longest ago comes first
 
@@ -89,6 +91,8 @@ class StreamedWindows:
 
     def _request(self, wanted: list[int]) -> None:
         """Begin to read the row groups that are not held, and forget others to make room."""
+        if self._process != os.getpid():  # reads that were under way did not survive the fork
+            self._forget()
         held = {number: self._groups.pop(number) for number in wanted if number in self._groups}
         if missing := [number for number in wanted if number not in held]:
             tokens = self.split.group_tokens
@@ -119,9 +123,11 @@ class StreamedWindows:
         wanted = dict(places_by_value(self.split.group_of(windows)))
         self._request(list(wanted))
         spans = np.empty(len(windows), rows.span_type(self.split.manifest))
-        for number, places in wanted.items():
-            group = self._groups.pop(number)  # so that a read that failed is tried again
-            spans[places] = group.index.spans(windows[places], self.split.manifest.context_length)
-            self._groups[number] = group
-        stretches = [self._groups[number].tokens for number in wanted]
-        return rows.Windows(spans, group.shelf.tokens, group.shelf.marks, stretches)
+        groups, length = [self._groups[n] for n in wanted], self.split.manifest.context_length
+        try:
+            for group, places in zip(groups, wanted.values(), strict=True):
+                spans[places] = group.index.spans(windows[places], length)
+        except ExportError:
+            self._forget()  # so that the next try reads afresh: other reads may have failed too
+            raise
+        return rows.Windows(spans, groups[0].shelf.tokens, groups[0].shelf.marks, groups)

@@ -9,11 +9,12 @@ import pyarrow as pa
 from tokenmill.base.arrays import Array, items, numbers, run_starts, run_sums, unlist
 from tokenmill.base.errors import InputError
 from tokenmill.base.excerpts import EXCERPTS_PER_REASON, Excerpt
+from tokenmill.base.layout import Stream
 from tokenmill.base.ledger import Tally
 from tokenmill.base.params import Window
 from tokenmill.base.shards import write_table
 from tokenmill.base.streams import TokenShard, index_of_rows
-from tokenmill.base.tokens import Frame, Stream
+from tokenmill.base.tokens import Frame
 from tokenmill.format import PREDICT, SPLITS, Kind, Mode
 from tokenmill.window.chats import chat_examples
 from tokenmill.window.examples import Examples, pair_examples, text_examples, text_pieces
