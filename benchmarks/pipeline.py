@@ -137,12 +137,13 @@ def datatrove(options: Namespace, folder: Path) -> Tables:
 
 
 def run_clm(options: Namespace, folder: Path) -> Tables:
-    """Cold at 1024, then at 512 with all that each side has kept."""
+    """Cold at 1024, then at three new lengths with all that each side has kept: the median one."""
     corpus, tokenizer = options.corpus, fetch_tokenizer("GPT-2", folder / "tokenizer")
     rows, caches = [], []
     with scratch_project(sources=source(corpus)) as project:
         use_tokenizer(project, tokenizer)
-        for work, length in (("GPT-2", 1024), ("a new context length", 512)):
+        for length in (1024, 512, 256, 2048):
+            work = "a new context length" if rows else "GPT-2"
             we = exported(project, repro(project, window={"context_length": length}))
             timing = peer("run_clm", corpus, tokenizer, length, cwd=folder)
             they = Result(timing, timing.report["tokens"])
@@ -150,10 +151,11 @@ def run_clm(options: Namespace, folder: Path) -> Tables:
             rows.append(compare(work, "run_clm", corpus, we, they, tolerance=0.01))
             caches.append(timing.report["cache"])
         back, idle = repro(project, window=WINDOW), repro(project)
-    if caches[0] != caches[1]:
-        raise RuntimeError("run_clm's recipe missed its cache, so its second time is unfair")
+    if any(cache != caches[0] for cache in caches):
+        raise RuntimeError("run_clm's recipe missed its cache, so its later times are unfair")
     waits = [wait("the corpus, an earlier length", back), wait("the corpus, nothing to do", idle)]
-    return {"GPT-2, run_clm": rows, "reruns": waits}
+    middle = sorted(rows[1:], key=lambda row: row["times as fast"])[1]
+    return {"GPT-2, run_clm": [rows[0], middle], "reruns": waits}
 
 
 def sample(options: Namespace, folder: Path) -> Tables:
