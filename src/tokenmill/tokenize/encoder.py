@@ -44,7 +44,9 @@ class Encoder:
     def engine_for(self, texts: pa.StringArray, tally: Tally, aliases: bool = False) -> Engine:
         """The fastest engine that gives the reference's ids for a sample of these texts."""
         rows = np.unique(np.linspace(0, len(texts) - 1, min(len(texts), SAMPLE_TEXTS), dtype=int))
-        sample = [texts[row].as_py()[: SAMPLE_CHARS // len(rows)] for row in rows]
+        (data, offsets), chars = utf8(texts), SAMPLE_CHARS // max(len(rows), 1)
+        heads = (data[offsets[row] : offsets[row + 1]][: 4 * chars] for row in rows)
+        sample = [str(head.data, "utf-8", "ignore")[:chars] for head in heads]
         sample += [*HARD_TEXTS, " ".join(self.special)[:200]]
         if aliases:
             sample += [f"a {alias(i)} b\n{alias(i)}\nc" for i in list(self.special.values())[:20]]

@@ -39,7 +39,7 @@ def table_engine(spec: Spec) -> Engine | None:
     vocab = model["vocab"]
     if [step["type"] for step in cutters] == ["ByteLevel"] and vocab.keys() >= set(BYTE_SYMBOLS):
         by_byte = np.array([vocab[symbol] for symbol in BYTE_SYMBOLS], np.uint32)
-        return lambda texts: Ids(by_byte[utf8(texts)[0]], utf8(texts)[1].astype(np.int64))
+        return lambda texts: Ids(by_byte.take(utf8(texts)[0]), utf8(texts)[1].astype(np.int64))
     if cutters or model["unk_token"] not in vocab or model["fuse_unk"] or model["byte_fallback"]:
         return None
     by_point = np.full(0x110000, vocab[model["unk_token"]], np.min_scalar_type(max(vocab.values())))
@@ -49,10 +49,10 @@ def table_engine(spec: Spec) -> Engine | None:
     def encode(texts: pa.StringArray) -> Ids:
         data, offsets = utf8(texts)
         if data.max(initial=0) < 0x80:
-            return Ids(by_point[data], offsets.astype(np.int64))
+            return Ids(by_point.take(data), offsets.astype(np.int64))
         points = code_points(data)
         continuations = np.flatnonzero(data.view(np.int8) < -0x40)
-        return Ids(by_point[points], offsets - np.searchsorted(continuations, offsets))
+        return Ids(by_point.take(points), offsets - np.searchsorted(continuations, offsets))
 
     return encode
 
