@@ -127,7 +127,7 @@ def test_a_stream_reads_each_row_group_once_and_holds_few(mixed, small_blocks, m
 
     monkeypatch.setattr(mixed.export, "read_row_group", counted)
     held = [len(store._groups) for _ in loader]
-    assert held[0] <= 4 and max(held) <= 16 and len(reads) == len(set(reads)) > 18
+    assert held[0] <= 4 and max(held) <= 15 and len(reads) == len(set(reads)) > 18
 
 
 def test_a_stream_leaves_alone_what_a_batch_still_needs(mixed, small_blocks):

@@ -57,6 +57,7 @@ def numbers(column: pa.Array | pa.ChunkedArray) -> Array:
 
 
 def lists(values: Array | pa.Array, offsets: Array) -> pa.ListArray:
+    assert len(values) < 2**31, "the offsets would wrap around"
     values = values if isinstance(values, pa.Array) else arrow(values)
     return pa.ListArray.from_arrays(arrow(offsets.astype(np.int32)), values)
 
@@ -78,6 +79,12 @@ def unlist(column: pa.Array | pa.ChunkedArray) -> tuple[pa.Array, Array]:
 def items(column: pa.Array | pa.ChunkedArray) -> Array:
     """A column's lists of numbers, end to end."""
     return numbers(unlist(column)[0])
+
+
+def row_offsets(lengths: pa.Array | pa.ChunkedArray) -> Array:
+    """As `offsets_of`, for rows that each list their pieces: [[2, 1], [3]] gives [0, 3, 6]."""
+    values, firsts = unlist(lengths)
+    return offsets_of(numbers(values))[firsts]
 
 
 def utf8(texts: pa.StringArray) -> tuple[Array, Array]:

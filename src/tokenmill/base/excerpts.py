@@ -3,14 +3,12 @@
 from collections import Counter
 from collections.abc import Iterable, Mapping
 from pathlib import Path
-from typing import TYPE_CHECKING
 
 import msgspec
+import numpy as np
+import pyarrow as pa
 
-if TYPE_CHECKING:
-    import pyarrow as pa
-
-    from tokenmill.base.arrays import Array
+from tokenmill.base.arrays import Array
 
 DROPPED = "dropped.jsonl"
 EXCERPTS_PER_REASON = 20
@@ -24,9 +22,9 @@ class Excerpt(msgspec.Struct, frozen=True):
     text: str
 
 
-def excerpts_of(records: "pa.Table", dropped: "Array", reason: str) -> list[Excerpt]:
+def excerpts_of(records: pa.Table, dropped: Array, reason: str) -> list[Excerpt]:
     """Of the first few records in the mask `dropped`."""
-    rows = dropped.nonzero()[0][:EXCERPTS_PER_REASON]
+    rows = np.flatnonzero(dropped)[:EXCERPTS_PER_REASON]
     return [
         Excerpt(reason, row["file"], row["line"], "\n".join(row["texts"])[:EXCERPT_CHARS])
         for row in records.select(["file", "line", "texts"]).take(rows).to_pylist()

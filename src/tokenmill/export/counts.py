@@ -4,7 +4,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.base.arrays import Array, items, numbers, run_starts, run_sums, unlist
+from tokenmill.base.arrays import Array, items, numbers, row_offsets, run_starts
 from tokenmill.base.streams import TokenShard
 from tokenmill.format import Counts
 
@@ -36,7 +36,7 @@ class Counter:
 
     def summary(self, rows: pa.Table) -> Summary:
         """`rows` is the index that all of them came from."""
-        sizes = run_sums(items(rows["lengths"]), unlist(rows["lengths"])[1])
+        sizes = np.diff(row_offsets(rows["lengths"]))
         windows, padding, overlap = (numbers(rows[n]) for n in ("windows", "padding", "overlap"))
         full_windows = np.maximum(windows - 1, 0)  # all but a row's last
         last_windows = sizes + padding - full_windows * (self.stride or 0)

@@ -10,7 +10,7 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tokenmill.base.arrays import Array, items, numbers, offsets_of, run_starts, unlist
+from tokenmill.base.arrays import Array, items, numbers, row_offsets, run_starts, unlist
 from tokenmill.base.params import Params
 from tokenmill.base.shards import read_table
 from tokenmill.base.streams import TokenShard
@@ -82,8 +82,7 @@ def _write_file(path: Path, shard: TokenShard, rows: pa.Table, plan: Plan) -> Wr
 
 def _row_groups(shard: TokenShard, rows: pa.Table, plan: Plan) -> Iterator[tuple[pa.Table, Array]]:
     """Each with the record of each of its segments."""
-    lengths, span_offsets = unlist(rows["lengths"])
-    tokens_before = offsets_of(numbers(lengths))[span_offsets[:-1]]
+    tokens_before = row_offsets(rows["lengths"])[:-1]
     per_group = min(ROW_GROUP_TOKENS, ROW_GROUP_SEGMENTS * len(shard.ids) // len(shard.roles) + 1)
     firsts = np.flatnonzero(run_starts(tokens_before // per_group))
     kept = {n: kept_values(shard.records, plan.keep, n, column) for n, column in plan.kept.items()}

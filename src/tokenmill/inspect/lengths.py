@@ -4,7 +4,6 @@ from pathlib import Path
 from typing import NamedTuple, TypeVar
 
 import numpy as np
-import pyarrow.parquet as pq
 
 from tokenmill.base.arrays import Array, items, run_starts
 from tokenmill.base.streams import TokenShard
@@ -71,7 +70,7 @@ def _of_shard(path: Path, pairs: bool) -> Array:
 
 def _of_file(corpus: Corpus, file: File, pairs: bool) -> Array:
     names = [f"segment_{name}" for name in ("document", "offset", "start", "length", "role")]
-    table = pq.ParquetFile(corpus.export.read_file(file)).read(names)
+    table = corpus.export.read_file(file).read(names)
     columns = [items(table[name]) for name in names]
     order = np.lexsort((columns[1], columns[0]))
     document, offset, start, length, role = (column[order] for column in columns)

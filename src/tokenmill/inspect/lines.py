@@ -3,7 +3,6 @@
 from functools import cached_property, lru_cache
 
 import numpy as np
-import pyarrow.parquet as pq
 
 from tokenmill.base.arrays import Array, items, offsets_of, ranges
 from tokenmill.base.packed import suffixes
@@ -54,7 +53,7 @@ class LineCounter:
 
     def _read_columns(self, path: str) -> list[Array]:
         names = ["input_ids", *SEGMENT_KEYS]
-        table = pq.ParquetFile(self.corpus.export.read_file(self._files[path])).read(names)
+        table = self.corpus.export.read_file(self._files[path]).read(names)
         return [items(table[name]) for name in names]
 
     def _find_line_ends(self, path: str, document: int, offset: int) -> tuple[Array, int]:

@@ -5,7 +5,6 @@ from collections.abc import Iterator
 from typing import Any
 
 import fsspec
-import pyarrow.parquet as pq
 
 from tokenmill.base.arrays import items, numbers
 from tokenmill.format import SPLITS, TOKENIZER, File, RowGroup, digest
@@ -54,7 +53,7 @@ def verify(
 
 
 def _check_rows(export: Export, file: File) -> Iterator[str]:
-    parquet, groups, largest = pq.ParquetFile(export.read_file(file)), [], 0
+    parquet, groups, largest = export.read_file(file), [], 0
     for number in range(parquet.num_row_groups):
         table = parquet.read_row_group(number, ["input_ids", "windows", "causal_windows"])
         ids = items(table["input_ids"])

@@ -126,7 +126,8 @@ class CachedWindows:
 
     def _read_rows(self, file: File) -> tuple[pa.Table, Array]:
         split, offsets = self.split, offsets_of([group.tokens for group in file.row_groups])
-        parquet = pq.ParquetFile(opened := split.export.read_file(file))
+        opened = pa.BufferReader(split.export.read_bytes(file.path, file.digest))
+        parquet = pq.ParquetFile(opened)
         tokens = np.empty(offsets[-1], split.manifest.vocabulary.dtype)
         for number, ids in enumerate(np.split(tokens, offsets[1:-1])):
             pages.read_ids(opened, parquet.metadata.row_group(number), ids)
@@ -134,8 +135,7 @@ class CachedWindows:
         return parquet.read(columns, use_threads=False), tokens
 
     def _read_marks(self, file: File) -> Array:
-        parquet = pq.ParquetFile(self.split.export.read_file(file))
-        table = parquet.read(rows.MARK_COLUMNS, use_threads=False)
+        table = self.split.export.read_file(file).read(rows.MARK_COLUMNS, use_threads=False)
         return rows.decode_marks(table, self.split.sources[file.source])
 
     def _rows(self) -> Pieces:

@@ -127,8 +127,8 @@ class Export:
             raise self._refusal(path, "does not match its digest")
         return data
 
-    def read_file(self, file: File) -> pa.NativeFile:
-        return pa.BufferReader(self.read_bytes(file.path, file.digest))
+    def read_file(self, file: File) -> pq.ParquetFile:
+        return pq.ParquetFile(pa.BufferReader(self.read_bytes(file.path, file.digest)))
 
     def read_row_group(
         self, file: File, number: int, columns: list[str] | None, ids: Array

@@ -5,7 +5,16 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.base.arrays import Array, items, numbers, offsets_of, run_sums, unlist, whole
+from tokenmill.base.arrays import (
+    Array,
+    items,
+    numbers,
+    offsets_of,
+    row_offsets,
+    run_sums,
+    unlist,
+    whole,
+)
 from tokenmill.format import IGNORE, SLIDING, Manifest, Role, Source
 from tokenmill.loader.split import Split
 
@@ -57,19 +66,14 @@ def take(values: Array, starts: Array, width: int) -> Array:
 
 def columns_of(split: Split, source: Source, with_marks: bool = False) -> list[str]:
     """Those that `index_of` reads, and `decode_marks` if asked."""
-    segments = MARK_COLUMNS[: 4 if with_marks else 2 if source.kind == "pair" else 1]
+    sides = ["segment_role"] if source.kind == "pair" else []
+    segments = MARK_COLUMNS if with_marks else ["segment_length", *sides]
     return [split.count_column, "padding", "overlap", *segments, *source.keep]
-
-
-def row_offsets(table: pa.Table) -> Array:
-    """Where each row's tokens start among the table's, then where the last ones end."""
-    lengths, first_segments = unlist(table["segment_length"])
-    return offsets_of(numbers(lengths))[first_segments]
 
 
 def decode_rows(table: pa.Table, manifest: Manifest, source: Source, first_token: int) -> Array:
     """The span of each row, if the table's tokens are laid out from `first_token` on."""
-    offsets = row_offsets(table)
+    offsets = row_offsets(table["segment_length"])
     rows = np.zeros(len(table), span_type(manifest))
     rows["start"], rows["length"] = offsets[:-1] + first_token, np.diff(offsets)
     rows["lead"] = numbers(table["padding"])

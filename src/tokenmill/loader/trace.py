@@ -7,7 +7,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.base.arrays import Array, lists, places_by_value
+from tokenmill.base.arrays import Array, lists, places_by_value, row_offsets
 from tokenmill.format import File
 from tokenmill.loader import rows, state
 from tokenmill.loader.cache import Cache
@@ -34,18 +34,21 @@ class Location(NamedTuple):
     lead: int  # after so many pad tokens of lead-in
 
 
-def read_rows(export: Export, file: File, number: int) -> pa.Table:
-    """A row group with all its columns."""
+def read_rows(
+    export: Export, file: File, number: int, columns: list[str] | None = None
+) -> pa.Table:
+    """A row group with `input_ids` and these columns, or all."""
     ids = np.empty(file.row_groups[number].tokens, export.manifest.vocabulary.dtype)
-    table = export.read_row_group(file, number, None, ids)
-    return table.add_column(0, "input_ids", lists(ids, rows.row_offsets(table)))
+    table = export.read_row_group(file, number, columns, ids)
+    return table.add_column(0, "input_ids", lists(ids, row_offsets(table["segment_length"])))
 
 
 def locate(split: Split, windows: Array) -> list[Location]:
     found = {}
     for group, places in places_by_value(split.group_of(windows)):
         (file, number), wanted = split.file_of(group), windows[places]
-        index = rows.index_of(split, group, read_rows(split.export, file, number))
+        columns = rows.columns_of(split, split.sources[file.source])
+        index = rows.index_of(split, group, read_rows(split.export, file, number, columns))
         row, spans = index.find(wanted)[0], index.spans(wanted, split.manifest.context_length)
         start = spans["start"] - index.rows["start"][row]
         own = wanted - split.source_starts[split.source_of(wanted)]

@@ -81,8 +81,7 @@ def _differ(left: Ids, right: Ids) -> Array:
     differ = left.lengths != right.lengths
     rows = np.flatnonzero(~differ)
     left, right = left.take(rows), right.take(rows)
-    places = np.flatnonzero(left.values != right.values)
-    differ[rows[np.searchsorted(left.offsets, places, "right") - 1]] = True
+    differ[rows[left.rows_with(left.values != right.values)]] = True
     return differ
 
 

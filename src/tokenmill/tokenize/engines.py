@@ -84,8 +84,7 @@ def gigatoken_engine(spec: Spec, reference: Engine) -> Engine | None:
         ids = Ids(layout.content.data, layout.offsets.data)
         if not stand_ins:
             return ids
-        places = np.flatnonzero(ids.values >= stand_in)
-        rows = np.unique(np.searchsorted(ids.offsets, places, "right") - 1)
+        rows = ids.rows_with(ids.values >= stand_in)
         return ids.with_rows(rows, reference(texts.take(rows)))
 
     return encode

@@ -37,6 +37,10 @@ class Ids(NamedTuple):
         taken = np.frombuffer(offsets, np.int64, len(rows) + 1) // size
         return Ids(np.frombuffer(data, values.dtype, taken[-1]), taken)
 
+    def rows_with(self, mask: Array) -> Array:
+        """The texts that have one of the ids in this mask over `values`."""
+        return np.unique(np.searchsorted(self.offsets, np.flatnonzero(mask), "right") - 1)
+
     def with_rows(self, rows: Array, others: "Ids") -> "Ids":
         """These ids, with those of `others` in place of the texts at `rows`."""
         places = np.arange(len(self.offsets) - 1)
