@@ -40,6 +40,8 @@ class WindowDataset(Dataset):
 
     def batch(self, columns: Columns) -> Any:
         """The view's batch: tensors over the arrays, and what belongs to no single row."""
+        if self.gather.ahead and len(columns) == 2:  # a short cut that small batches feel
+            return torch.from_numpy(columns["input_ids"]), torch.from_numpy(columns["labels"])
         batch: dict[str, Any] = {name: torch.from_numpy(values) for name, values in columns.items()}
         if self.gather.view.cu_seqlens:
             for name, value in sequence_borders(columns["position_ids"]).items():
