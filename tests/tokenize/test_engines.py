@@ -53,6 +53,13 @@ def test_the_fast_engine_agrees_on_any_text(built, texts):
     assert ids.equals(Ids.of([encoding.ids for encoding in encodings]))
 
 
+def test_characters_of_any_width_survive_the_cuts_in_a_long_text(project):
+    texts = ["a" * shift + "é東😀" * 30_000 for shift in range(9)]
+    project.source("a.jsonl", texts).build(vocab={"type": "char"}, split=NO_HOLDOUT)
+    assert "by a table" in project.said[4]
+    assert project.text() == "".join(f"{text}<eos>" for text in texts)
+
+
 def test_gigatoken_serves_a_tokenizer_that_lacks_a_byte(tmp_path):
     symbols = [s for s in pre_tokenizers.ByteLevel.alphabet() if s != "#"]
     reference = Tokenizer(models.BPE({s: i for i, s in enumerate([*symbols, ".."])}, [(".", ".")]))

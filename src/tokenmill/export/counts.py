@@ -6,7 +6,7 @@ import pyarrow as pa
 
 from tokenmill.base.arrays import Array, items, numbers, row_offsets, run_starts
 from tokenmill.base.streams import TokenShard
-from tokenmill.format import Counts
+from tokenmill.format import Counts, RowGroup, digest
 
 LENGTH_BINS = 32
 
@@ -57,6 +57,12 @@ class Counter:
         record_lengths = _histogram(np.diff(self.shard.record_offsets)[self.used])
         edges = int(documents[0]), int(documents[-1])
         return Summary(counts, edges, record_lengths, window_lengths)
+
+
+def describe_group(table: pa.Table) -> RowGroup:
+    windows, causal = (int(numbers(table[name]).sum()) for name in ("windows", "causal_windows"))
+    ids = items(table["input_ids"])
+    return RowGroup(len(table), windows, causal, len(ids), digest(ids.data))
 
 
 def _histogram(lengths: Array) -> list[int]:

@@ -10,11 +10,11 @@ import numpy as np
 import pyarrow as pa
 import pyarrow.parquet as pq
 
-from tokenmill.base.arrays import Array, items, numbers, row_offsets, run_starts, unlist
+from tokenmill.base.arrays import Array, numbers, row_offsets, run_starts, unlist
 from tokenmill.base.params import Params
 from tokenmill.base.shards import read_table
 from tokenmill.base.streams import TokenShard
-from tokenmill.export.counts import Counter, Summary
+from tokenmill.export.counts import Counter, Summary, describe_group
 from tokenmill.export.kept import kept_values
 from tokenmill.export.rows import first_windows, gather_rows
 from tokenmill.format import SLIDING, SPLITS, File, KeptColumn, RowGroup, digest
@@ -72,7 +72,7 @@ def _write_file(path: Path, shard: TokenShard, rows: pa.Table, plan: Plan) -> Wr
                 writer = closing.enter_context(_open(path, table.schema))
             writer.write_table(table.cast(writer.schema), row_group_size=len(table))
             counter.add(table, records)
-            groups.append(_describe(table))
+            groups.append(describe_group(table))
     content = path.read_bytes()
     footer = content[-8 - int.from_bytes(content[-8:-4], "little") :]  # its length, then PAR1
     return Written(
@@ -90,12 +90,6 @@ def _row_groups(shard: TokenShard, rows: pa.Table, plan: Plan) -> Iterator[tuple
         columns, records = gather_rows(shard, rows[start:stop], plan.source)
         own = records[unlist(columns["segment_length"])[1][:-1]]
         yield pa.table(columns | {name: values.take(own) for name, values in kept.items()}), records
-
-
-def _describe(table: pa.Table) -> RowGroup:
-    windows, causal = (int(numbers(table[name]).sum()) for name in ("windows", "causal_windows"))
-    ids = items(table["input_ids"])
-    return RowGroup(len(table), windows, causal, len(ids), digest(ids.data))
 
 
 def _open(path: Path, schema: pa.Schema) -> pq.ParquetWriter:

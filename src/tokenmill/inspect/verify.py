@@ -6,8 +6,9 @@ from typing import Any
 
 import fsspec
 
-from tokenmill.base.arrays import items, numbers
-from tokenmill.format import SPLITS, TOKENIZER, File, RowGroup, digest
+from tokenmill.base.arrays import items
+from tokenmill.export.counts import describe_group
+from tokenmill.format import SPLITS, TOKENIZER, File
 from tokenmill.loader import ExportError
 from tokenmill.loader.export import Export
 
@@ -56,10 +57,8 @@ def _check_rows(export: Export, file: File) -> Iterator[str]:
     parquet, groups, largest = export.read_file(file), [], 0
     for number in range(parquet.num_row_groups):
         table = parquet.read_row_group(number, ["input_ids", "windows", "causal_windows"])
-        ids = items(table["input_ids"])
-        counts = (int(numbers(table[n]).sum()) for n in table.column_names[1:])
-        groups.append(RowGroup(len(table), next(counts), next(counts), len(ids), digest(ids.data)))
-        largest = max(largest, int(ids.max(initial=0)))
+        groups.append(describe_group(table))
+        largest = max(largest, int(items(table["input_ids"]).max(initial=0)))
     if groups != file.row_groups:
         yield f"{file.path} has other rows, windows or tokens than the manifest says"
     if largest >= export.manifest.vocabulary.size:

@@ -15,6 +15,7 @@ from tokenmill.tokenize.spec import Spec, lacking_bytes, steps
 Engine = Callable[[pa.StringArray], Ids]
 BATCH_BYTES = 1 << 19  # `tokenizers` needs over a hundred bytes of memory for each byte of text
 BATCH_TEXTS = 1 << 14
+PIECE_BYTES = 1 << 16  # looked up at a time, so that their code points stay in the cache
 
 
 def reference_engine(tokenizer: Tokenizer) -> Engine:
@@ -48,11 +49,10 @@ def table_engine(spec: Spec) -> Engine | None:
 
     def encode(texts: pa.StringArray) -> Ids:
         data, offsets = utf8(texts)
-        if data.max(initial=0) < 0x80:
-            return Ids(by_point.take(data), offsets.astype(np.int64))
-        points = code_points(data)
-        continuations = np.flatnonzero(data.view(np.int8) < -0x40)
-        return Ids(by_point.take(points), offsets - np.searchsorted(continuations, offsets))
+        continues = data.view(np.int8) < -0x40  # a character that an earlier byte began
+        cuts = np.flatnonzero(~continues[::PIECE_BYTES]) * PIECE_BYTES
+        ids = np.concatenate([by_point.take(code_points(piece)) for piece in np.split(data, cuts)])
+        return Ids(ids, offsets - np.searchsorted(np.flatnonzero(continues), offsets))
 
     return encode
 
