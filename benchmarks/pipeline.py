@@ -139,23 +139,28 @@ def datatrove(options: Namespace, folder: Path) -> Tables:
 def run_clm(options: Namespace, folder: Path) -> Tables:
     """Cold at 1024, then at three new lengths with all that each side has kept: the median one."""
     corpus, tokenizer = options.corpus, fetch_tokenizer("GPT-2", folder / "tokenizer")
-    rows, caches = [], []
-    with scratch_project(sources=source(corpus)) as project:
+    sections, caches = {"sources": source(corpus), "window": WINDOW}, []
+
+    def beside(work: str, we: Result, length: int) -> Row:
+        timing = peer("run_clm", corpus, tokenizer, length, cwd=folder)
+        caches.append(timing.report["cache"])
+        they = Result(timing, timing.report["tokens"])
+        # The recipe drops the tail of each batch of documents.
+        return compare(work, "run_clm", corpus, we, they, tolerance=0.01)
+
+    cold, rows = beside("GPT-2", ours(tokenizer, **sections), WINDOW["context_length"]), []
+    with scratch_project(**sections) as project:
         use_tokenizer(project, tokenizer)
-        for length in (1024, 512, 256, 2048):
-            work = "a new context length" if rows else "GPT-2"
+        repro(project)
+        for length in (512, 256, 2048):
             we = exported(project, repro(project, window={"context_length": length}))
-            timing = peer("run_clm", corpus, tokenizer, length, cwd=folder)
-            they = Result(timing, timing.report["tokens"])
-            # The recipe drops the tail of each batch of documents.
-            rows.append(compare(work, "run_clm", corpus, we, they, tolerance=0.01))
-            caches.append(timing.report["cache"])
+            rows.append(beside("a new context length", we, length))
         back, idle = repro(project, window=WINDOW), repro(project)
     if any(cache != caches[0] for cache in caches):
         raise RuntimeError("run_clm's recipe missed its cache, so its later times are unfair")
     waits = [wait("the corpus, an earlier length", back), wait("the corpus, nothing to do", idle)]
-    middle = sorted(rows[1:], key=lambda row: row["times as fast"])[1]
-    return {"GPT-2, run_clm": [rows[0], middle], "reruns": waits}
+    middle = sorted(rows, key=lambda row: row["times as fast"])[1]
+    return {"GPT-2, run_clm": [cold, middle], "reruns": waits}
 
 
 def sample(options: Namespace, folder: Path) -> Tables:
