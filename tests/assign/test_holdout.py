@@ -95,6 +95,38 @@ def test_a_border_inside_a_document_changes_no_id(project):
     assert ids[:-1] == project.tokenizer.encode(text).ids
 
 
+@pytest.mark.parametrize("shard_bytes", [1 << 24, 512])
+@pytest.mark.parametrize("copied", [0, 1])
+def test_a_copy_of_a_file_is_cut_as_the_file_is(project, shard_bytes, copied):
+    books = [" ".join(prose(20, seed=seed))[:2000] for seed in range(2)]
+    for name, text in zip("abc", [*books, books[copied]], strict=True):
+        project.write(f"books/{name}.txt", text)
+    source = {"path": "data/raw/books", "shard_bytes": shard_bytes}
+    project.build(sources={"books": source}, vocab=BYTES, tokenize={"eos": False})
+    train = [books[0], books[1][:1600]]
+    assert project.text("train") == "".join([*train, train[copied]])
+    assert project.text("valid") == books[1][1600:1800] * (1 + copied)
+    assert project.text("test") == books[1][1800:] * (1 + copied)
+    assert "also in" not in project.said[2]
+    project.build(clean={"dedup": "exact"})
+    assert len("".join(project.text(split) for split in ("train", "valid", "test"))) == 4000
+
+
+def test_overlap_is_reported_where_a_border_lies_inside_the_copy(project):
+    [book] = prose(1, words=500)
+    project.source("a.jsonl", [book, book]).build(vocab=BYTES, split={"by": "position"})
+    assert "1 in valid whose text is also in train" in project.said[2]
+    assert "1 in test whose text is also in train" in project.said[2]
+
+    project.source("a.jsonl", [book]).source("b.jsonl", [book])
+    assert "also in" not in project.build().said[3]
+    project.build(split={"overrides": {"b": {"valid": 0.2}}})
+    notes = project.manifest["ledger"]["assign"]
+    assert [(name, note) for name in "ab" for note in notes[name]["notes"] if "also" in note] == [
+        ("b", "in valid whose text is also in train")
+    ]
+
+
 def test_position_cuts_no_line_and_leaves_no_split_empty(project):
     project.source("a.txt", "one\ntwo\nthree\nfour\n").build(vocab=BYTES, clean={"unit": "line"})
     found = [texts(project, split) for split in ("train", "valid", "test")]

@@ -5,8 +5,8 @@ A sliced record goes only if each of its slices has a copy that comes before it.
 
 import numpy as np
 
-from tokenmill.assign.table import SideTable
-from tokenmill.base.arrays import Array, run_starts
+from tokenmill.assign.table import SideTable, with_first
+from tokenmill.base.arrays import Array
 from tokenmill.base.layout import Shard
 from tokenmill.base.minhash import SIGNATURE_BYTES, SIGNATURE_COLUMNS
 from tokenmill.base.shards import LEFT_OUT
@@ -24,7 +24,7 @@ def exact_duplicates(table: SideTable, asked: set[str]) -> Array:
     part_of = (hashes.astype(np.uint8) % PARTS)[order]
     for part in range(PARTS):
         rows = order[part_of == part]
-        found[rows[_with_first(hashes[rows])[0]]] = True
+        found[rows[with_first(hashes[rows])[0]]] = True
     return table.over_slices(np.logical_and, found & may_go)
 
 
@@ -41,7 +41,7 @@ def near_duplicates(table: SideTable, asked: set[str], threshold: float) -> Arra
     for name in SIGNATURE_COLUMNS:
         bands = table.column(name, shards).view(band_type).reshape(-1, 8 // band_type.itemsize)
         for band in bands.T:
-            later, first = _with_first(band[places])
+            later, first = with_first(band[places])
             undecided = ~found[order[later]]
             later, first = later[undecided], first[undecided]
             if len(later):
@@ -60,17 +60,6 @@ def _precedence(table: SideTable, asked: set[str]) -> tuple[Array, Array]:
     rank = 2 * np.where(ready_made, np.int8(-1), TEST - held) + may_go
     rows = np.flatnonzero((table.split != LEFT_OUT) & (table.split != PREDICT))
     return rows[np.argsort(rank[rows], kind="stable")], may_go
-
-
-def _with_first(keys: Array) -> tuple[Array, Array]:
-    """The places of the keys that have come before, and where each came first."""
-    order = np.argsort(keys)
-    opens = run_starts(keys[order])
-    if opens.all():
-        return order[:0], order[:0]
-    first = np.minimum.reduceat(order, np.flatnonzero(opens))[np.cumsum(opens) - 1]
-    again = order != first
-    return order[again], first[again]
 
 
 def _similarity(table: SideTable, shards: list[Shard], these: Array, those: Array) -> Array:

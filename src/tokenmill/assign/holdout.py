@@ -4,14 +4,15 @@ from fractions import Fraction
 
 import numpy as np
 
-from tokenmill.assign.table import SideTable, among, distinct
-from tokenmill.base.arrays import Array, mix, offsets_of, run_starts
+from tokenmill.assign.table import SideTable, among, distinct, with_first
+from tokenmill.base.arrays import Array, mix, offsets_of, ranges, run_starts, run_sums
 from tokenmill.base.errors import InputError
 from tokenmill.base.layout import Shard
 from tokenmill.base.params import Params
 from tokenmill.format import SPLITS, TEST, TRAIN, VALID
 
 ENOUGH_GROUPS = 100
+COPY_CHARS = 1000  # a shorter document may well come twice by chance, and is too short to divide
 Sizes = dict[int, int | float]  # a share or a count, for each split to carve
 
 
@@ -52,6 +53,7 @@ class Pool:
         self.plain = self.source.kind == "text" and not (self.source.group or self.source.keep)
         self.divided = self.source.kind == "text" and params.clean.of(name).unit != "document"
         self.cuttable = self.plain and not self.divided
+        self.has_dedup = params.clean.of(name).dedup != "none"
 
     def column(self, name: str) -> Array:
         return self.table.column(name, self.shards)
@@ -99,12 +101,29 @@ class Pool:
                 return by, keys, dict(counts)
         return "position", None, sizes
 
+    def copies(self) -> tuple[Array, Array]:
+        """The records of documents that have come before, and the like of each in the first."""
+        if self.by != "auto" or self.has_dedup:
+            return np.zeros(0, int), np.zeros(0, int)
+        chars = self.column("chars")
+        firsts = np.append(np.flatnonzero(run_starts(self.column("document"))), len(chars))
+        rows = np.flatnonzero(np.repeat(run_sums(chars, firsts) >= COPY_CHARS, np.diff(firsts)))
+        keys = mix(self.keys("document"), ranges(0, np.diff(firsts)))[rows]
+        later, first = with_first(keys)
+        return rows[later], rows[first]
+
     def cut_by_position(self, sizes: Sizes) -> None:
-        """Hold out the source's end: test is its last characters, and valid those before."""
-        edges = offsets_of(self.column("chars"))
+        """Hold out the source's end: test is its last characters, and valid those before.
+
+        A document's copies take no room, and are cut as it is, or they would give its end away.
+        """
+        everyone, (copies, originals) = self.load(), self.copies()
+        counted = np.ones(len(everyone), bool)
+        counted[copies] = False
+        edges = offsets_of(self.column("chars")[counted])
         total = int(edges[-1])
-        units = np.append(edges[:-1][self.column("starts")], total)
-        split, end, taken = self.load(), total, Fraction(0)
+        units = np.append(edges[:-1][self.column("starts")[counted]], total)
+        split, end, taken = everyone[counted], total, Fraction(0)
         for held in sorted(sizes, reverse=True):
             size, last_unit = sizes[held], int(np.searchsorted(units, end))
             if isinstance(size, int):
@@ -119,10 +138,14 @@ class Pool:
             first, stop = np.searchsorted(edges[:-1], [start, end])
             split[first:stop] = held
             if start < end and edges[first] != start:
-                row = np.concatenate([np.arange(r.start, r.stop) for r in self.slices])[first - 1]
-                self.table.borders[int(row), held] = start - int(edges[first - 1])
+                rows = np.concatenate([np.arange(r.start, r.stop) for r in self.slices])
+                inside = np.flatnonzero(counted)[first - 1]
+                for row in rows[[inside, *copies[originals == inside]]].tolist():
+                    self.table.borders[row, held] = start - int(edges[first - 1])
             end = min(start, end)
-        self.store(split)
+        everyone[counted] = split
+        everyone[copies] = everyone[originals]
+        self.store(everyone)
 
     def refuse_empty(self, sizes: Sizes, method: str) -> None:
         present = set(np.flatnonzero(np.bincount(self.load())).tolist())
@@ -132,7 +155,8 @@ class Pool:
         if TRAIN not in present:
             raise InputError(
                 f"source {self.name}: split.valid and split.test, by {method}, leave nothing to "
-                "train on; lower them. A whole number counts documents, or the units of clean.unit"
+                f"train on, of {self.column('starts').sum():,} in all; lower them, or choose a "
+                "smaller clean.unit. A whole number counts documents, or those units"
             )
         for held in sorted(sizes.keys() - present):
             raise InputError(

@@ -1,8 +1,11 @@
 """Account for each source's records, and report the held-out ones that train also has."""
 
+import math
+
 import numpy as np
 
 from tokenmill.assign.table import SideTable, among, distinct
+from tokenmill.base.arrays import Array
 from tokenmill.base.ledger import Tally
 from tokenmill.base.shards import LEFT_OUT
 from tokenmill.format import SPLITS, TEST, TRAIN, VALID
@@ -22,9 +25,26 @@ def report_overlap(table: SideTable, tallies: dict[str, Tally], column: str, wha
     """Note how many records of valid and test have the same `column` as one of an earlier split."""
     values = table.column(column)
     for earlier, later in ((TRAIN, (VALID, TEST)), (VALID, (TEST,))):
-        seen = distinct(values[table.split == earlier])
+        in_earlier = table.split == earlier
+        in_earlier[[row for row, held in table.borders if held == earlier]] = True
+        seen = distinct(values[in_earlier])
+        reach = _reach(table, values, in_earlier, earlier)
         for shard, rows in table.each():
             for held in later:
                 own = values[rows][table.split[rows] == held]
+                count = np.count_nonzero(among(own[own != 0], seen)) + sum(
+                    h == held and rows.start <= r < rows.stop and reach[values[r]] > character
+                    for (r, h), character in table.borders.items()
+                )
                 name = f"in {SPLITS[held]} whose {what} is also in {SPLITS[earlier]}"
-                tallies[shard.source].note(name, np.count_nonzero(among(own[own != 0], seen)))
+                tallies[shard.source].note(name, count)
+
+
+def _reach(table: SideTable, values: Array, in_split: Array, split: int) -> dict[int, float]:
+    """For the value of each record with a border: up to which character a copy is in `split`."""
+    reach = dict.fromkeys((values[row] for row, _ in table.borders), 0.0)
+    for value in filter(None, reach):
+        for row in np.flatnonzero(in_split & (values == value)).tolist():
+            ends = (table.borders.get((row, held), math.inf) for held in range(split + 1, TEST + 1))
+            reach[value] = max(reach[value], min(ends))
+    return reach

@@ -71,6 +71,17 @@ def distinct(values: Array) -> Array:
     return ordered[run_starts(ordered)]
 
 
+def with_first(keys: Array) -> tuple[Array, Array]:
+    """The places of the keys that have come before, and where each came first."""
+    order = np.argsort(keys)
+    opens = run_starts(keys[order])
+    if opens.all():
+        return order[:0], order[:0]
+    first = np.minimum.reduceat(order, np.flatnonzero(opens))[np.cumsum(opens) - 1]
+    again = order != first
+    return order[again], first[again]
+
+
 def among(values: Array, ordered: Array) -> Array:
     """A mask of the values that are in the sorted array `ordered`."""
     found = np.zeros(len(values), bool)
