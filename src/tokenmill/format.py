@@ -77,8 +77,8 @@ class File(msgspec.Struct, frozen=True, omit_defaults=True):
     size: int
     digest: str
     row_groups: list[RowGroup]
-    # The size and digest of its Parquet footer, which has no checksum. Version 1 lacks them.
-    footer: tuple[int, str] | None = None
+    # The size and digest of each row group's bytes, then of the footer's. Version 1 lacks them.
+    parts: list[tuple[int, str]] = []
 
 
 class Counts(msgspec.Struct, frozen=True):

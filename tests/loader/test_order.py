@@ -10,7 +10,7 @@ import torch
 from hypothesis import given
 from hypothesis import strategies as st
 
-from tokenmill.loader import IGNORE, Corpus, ResumeError
+from tokenmill.loader import IGNORE, Corpus, LoaderError, ResumeError
 from tokenmill.loader.order import deal
 from tokenmill.loader.shuffle import permute, shuffle_in_blocks
 
@@ -404,3 +404,11 @@ def test_adding_a_source_leaves_none_out_that_the_epoch_has_not_reached(project)
     after = loader()
     after.load_state_dict(before.state_dict())
     assert [n for batch in after for n in batch["index"].tolist()] == [2, 3, 4, 5, 6, 7]
+
+
+@pytest.mark.parametrize("options", [{}, {"num_workers": 1, "persistent_workers": True}])
+def test_a_look_at_a_loader_during_its_epoch_stops_that_epoch(mixed, options):
+    loader = mixed.loader("train", 16, **options)
+    with pytest.raises(LoaderError, match="open a second one"):
+        for _ in loader:
+            next(iter(loader))

@@ -1,5 +1,7 @@
 """The cache, the stream, and exports that are damaged or change under a run."""
 
+import functools
+import http.server
 import itertools
 import json
 import logging
@@ -130,6 +132,24 @@ def test_a_stream_reads_each_row_group_once_and_holds_few(mixed, small_blocks, m
     assert held[0] <= 4 and max(held) <= 15 and len(reads) == len(set(reads)) > 18
 
 
+@pytest.mark.parametrize("options", [{"weights": {"long": 1, "short": 0}}, {"shuffle": False}])
+def test_a_stream_holds_a_whole_pool_of_windows_longer_than_the_mean(
+    lines, small_blocks, monkeypatch, options
+):
+    monkeypatch.setattr("tokenmill.export.shard.ROW_GROUP_TOKENS", 900)
+    monkeypatch.setattr("tokenmill.loader.plan.POOL_WINDOWS", 1000)
+    monkeypatch.setattr("tokenmill.loader.plan.POOL_TOKENS", 1000)
+    corpus = lines(400, long=["a" * (200 + n * 37 % 100) for n in range(100)], short=["b"] * 5000)
+    loader = corpus.loader("train", 2, by_length=True, streaming=True, **options)
+    in_worker = pickle.loads(pickle.dumps(loader.dataset))
+    export = in_worker.gather.split.export
+    reads, read = [], export.read_row_group
+    monkeypatch.setattr(export, "read_row_group", lambda *a: reads.append(a) or read(*a))
+    for step in itertools.islice(loader.sampler.begin(), 40):
+        in_worker[step.windows]
+    assert len(reads) == len({(file.path, number) for file, number, *_ in reads}) > 20
+
+
 def test_a_stream_leaves_alone_what_a_batch_still_needs(mixed, small_blocks):
     dataset = mixed.loader("train", source="big", streaming=True).dataset
     steps = [np.array([0]), np.arange(1, 6000) % 3]  # too many to be gathered together
@@ -152,8 +172,10 @@ def test_pages_give_the_ids_that_pyarrow_wrote(version, dtype, lengths):
         table, out := pa.BufferOutputStream(), compression="zstd", use_dictionary=False,
         column_encoding="BYTE_STREAM_SPLIT", data_page_version=version, data_page_size=9000,
     )  # fmt: skip
-    file, found = pa.BufferReader(out.getvalue()), np.zeros_like(ids)
-    pages.read_ids(file, pq.read_metadata(file).row_group(0), found)
+    file, found = out.getvalue().to_pybytes(), np.zeros_like(ids)
+    chunk = pq.read_metadata(pa.BufferReader(file)).row_group(0).column(0)
+    end = pages.read_ids(file, chunk.data_page_offset, found)
+    assert end == chunk.data_page_offset + chunk.total_compressed_size
     assert found.tolist() == ids.tolist()
 
 
@@ -185,15 +207,21 @@ def test_a_rebuild_never_reaches_a_running_loader(lines):
         corpus.loader("train", keep_apart=True)
 
 
-def test_a_stream_notices_a_rebuild_that_changes_labels_only(project):
+@pytest.mark.parametrize("old_manifest", [False, True])
+def test_a_stream_notices_a_rebuild_that_changes_labels_only(project, old_manifest):
     def build(*labels):
         rows = [{"text": "ab"[n], "label": label} for n, label in enumerate(labels)]
         project.source("rows.jsonl", rows, keep=["label"])
         return project.build(vocab={"type": "byte"}, split=NO_HOLDOUT).export
 
     stream = Corpus(build(0, 1)).loader("train", streaming=True)
+    manifest = (project.export / "manifest.json").read_bytes()
     build(1, 0)
-    with pytest.raises(ExportError, match="rebuilt or removed while in use"):
+    if old_manifest:  # as a copy that is under way leaves it
+        (project.export / "manifest.json").write_bytes(manifest)
+    with pytest.raises(
+        ExportError, match="partly copied" if old_manifest else "rebuilt or removed"
+    ):
         contents(stream)
 
 
@@ -277,6 +305,60 @@ def test_an_export_may_lie_anywhere(copy, mixed, monkeypatch):
     loader = Corpus("my [export] é*").loader("valid", 9, streaming=True)
     monkeypatch.chdir(copy.parent.parent)
     assert contents(loader) == contents(mixed.loader("valid", 9))
+
+
+@pytest.fixture
+def server(mixed, monkeypatch):
+    """Serves `mixed` on loopback. It answers the next `failures` requests with an error."""
+
+    class Handler(http.server.SimpleHTTPRequestHandler):
+        def log_message(self, *_):
+            pass
+
+        def do_GET(self):
+            asked = re.fullmatch(r"bytes=(\d+)-(\d+)", self.headers.get("Range", ""))
+            if server.failures:
+                server.failures -= 1
+                return self.send_error(503)
+            if not (asked and server.ranges):
+                return super().do_GET()
+            data = Path(self.translate_path(self.path)).read_bytes()
+            self.send_response(206)
+            self.end_headers()
+            self.wfile.write(data[int(asked[1]) : int(asked[2]) + 1])
+
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setattr("tokenmill.loader.export.RETRY_SECONDS", (0, 0))
+    handler = functools.partial(Handler, directory=mixed.export.url)
+    with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
+        server.url, server.failures, server.ranges = (
+            f"http://127.0.0.1:{server.server_port}",
+            0,
+            True,
+        )
+        threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
+        yield server
+        server.shutdown()
+
+
+@pytest.mark.parametrize("cache", ["", "simplecache::", "filecache::"])
+def test_an_export_streams_over_http(mixed, server, cache):
+    loader = Corpus(cache + server.url).loader("train", 16, streaming=True)
+    assert contents(loader) == contents(mixed.loader("train", 16, streaming=True))
+
+
+def test_a_stream_outlasts_a_failed_request_and_names_a_server_that_stays_down(mixed, server):
+    corpus, expected = Corpus(server.url), contents(mixed.loader("valid", 9))
+    server.failures = 2
+    assert contents(corpus.loader("valid", 9, streaming=True)) == expected
+    loader, server.failures = corpus.loader("valid", 9, streaming=True), 1000
+    with pytest.raises(ExportError, match=r"cannot be read \(503.*the server"):
+        contents(loader)
+    server.failures = 0
+    assert contents(loader) == expected
+    server.ranges = False
+    with pytest.raises(ExportError, match="only whole files"):
+        contents(corpus.loader("valid", 9, streaming=True))
 
 
 def test_streaming_from_an_s3_server(text, monkeypatch, tmp_path):

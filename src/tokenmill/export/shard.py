@@ -42,12 +42,12 @@ class Written(msgspec.Struct, frozen=True):
     size: int
     digest: str
     row_groups: list[RowGroup]
-    footer: tuple[int, str]
+    parts: list[tuple[int, str]]
     summary: Summary
 
     def as_file(self, name: str, source: str, split: str) -> File:
         path = f"{split}/{name}"
-        return File(path, source, split, self.size, self.digest, self.row_groups, self.footer)
+        return File(path, source, split, self.size, self.digest, self.row_groups, self.parts)
 
 
 def export_shard(
@@ -74,10 +74,17 @@ def _write_file(path: Path, shard: TokenShard, rows: pa.Table, plan: Plan) -> Wr
             counter.add(table, records)
             groups.append(describe_group(table))
     content = path.read_bytes()
-    footer = content[-8 - int.from_bytes(content[-8:-4], "little") :]  # its length, then PAR1
-    return Written(
-        len(content), digest(content), groups, (len(footer), digest(footer)), counter.summary(rows)
-    )
+    return Written(len(content), digest(content), groups, _parts(content), counter.summary(rows))
+
+
+def _parts(content: bytes) -> list[tuple[int, str]]:
+    footer = pq.read_metadata(pa.BufferReader(content))
+    later = [
+        footer.row_group(n).column(0).data_page_offset for n in range(1, footer.num_row_groups)
+    ]
+    end = len(content) - footer.serialized_size - 8  # its length and PAR1 follow it
+    borders = pairwise([0, *later, end, len(content)])
+    return [(stop - start, digest(memoryview(content)[start:stop])) for start, stop in borders]
 
 
 def _row_groups(shard: TokenShard, rows: pa.Table, plan: Plan) -> Iterator[tuple[pa.Table, Array]]:

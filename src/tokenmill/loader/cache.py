@@ -126,11 +126,13 @@ class CachedWindows:
 
     def _read_rows(self, file: File) -> tuple[pa.Table, Array]:
         split, offsets = self.split, offsets_of([group.tokens for group in file.row_groups])
-        opened = pa.BufferReader(split.export.read_bytes(file.path, file.digest))
-        parquet = pq.ParquetFile(opened)
+        content = split.export.read_bytes(file.path, file.digest)
+        parquet = pq.ParquetFile(pa.BufferReader(content))
         tokens = np.empty(offsets[-1], split.manifest.vocabulary.dtype)
         for number, ids in enumerate(np.split(tokens, offsets[1:-1])):
-            pages.read_ids(opened, parquet.metadata.row_group(number), ids)
+            pages.read_ids(
+                content, parquet.metadata.row_group(number).column(0).data_page_offset, ids
+            )
         columns = {*COUNTS, *rows.columns_of(split, split.sources[file.source])}
         return parquet.read(columns, use_threads=False), tokens
 

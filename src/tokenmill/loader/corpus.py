@@ -17,8 +17,9 @@ from tokenmill.loader.errors import OptionError, check_choice, whole_number
 from tokenmill.loader.export import Export
 from tokenmill.loader.gather import Gather
 from tokenmill.loader.order import Order
-from tokenmill.loader.plan import POOL_TOKENS, Cut, Plan
+from tokenmill.loader.plan import Cut, Plan
 from tokenmill.loader.split import Split, choose_sources, splits_of
+from tokenmill.loader.stream import StreamedWindows
 from tokenmill.loader.views import View, ViewName, open_view
 
 if TYPE_CHECKING:
@@ -124,7 +125,7 @@ class Corpus:
             owed=np.zeros_like(windows.sizes),
         )
         by_length = by_length or max_tokens is not None
-        gather = Gather(windows, chosen, None if streaming else self.cache, POOL_TOKENS * by_length)
+        gather = Gather(windows, chosen, None if streaming else self.cache)
         plan = Plan(
             order=order,
             cut=choose_cut(batch_size, max_tokens, world_size, gather),
@@ -132,6 +133,8 @@ class Corpus:
             drop_last=bool(drop_last),
             widths=gather.widths if by_length else None,
         )
+        if by_length and isinstance(gather.store, StreamedWindows):
+            gather.store.hold_more(plan.pool_tokens())  # as each step draws on all of a pool
         # Workers take their seeds from this, and so leave the model's random numbers alone.
         options.setdefault(
             "generator", torch.Generator().manual_seed((order.seed << 20 | rank) % 2**63)

@@ -1,9 +1,11 @@
 """An export's files, local or remote. Nothing is handed on that the manifest does not vouch for."""
 
 import contextlib
+import mmap
 import os
-from collections.abc import Iterator
-from typing import Any
+import time
+from collections.abc import Callable, Iterator
+from typing import Any, TypeVar
 
 import fsspec
 import msgspec
@@ -16,6 +18,8 @@ from tokenmill.loader import pages
 from tokenmill.loader.errors import ExportError
 
 THREADS = 8  # enough to fetch a stream's block at once
+RETRY_SECONDS = (0.2, 2)
+T = TypeVar("T")
 
 
 class Version(msgspec.Struct):
@@ -30,39 +34,40 @@ class Export:
         self.remote = "://" in self.url
         # More threads than cores pay only while they wait for a network.
         self.threads = THREADS if self.remote else min(THREADS, os.cpu_count() or 1)
+        if "cache::" in self.url:  # fsspec's caches hand on a file that a thread is still writing
+            self.threads = 1
         if not self.remote:
             self.url = self._connect()[1]  # absolute, as the process may change its folder
         self.manifest = self._read_manifest()
-        self._stamp: str | None = None  # of the manifest's file, when it last held this build
         self._check_sizes()
 
     def _connect(self) -> tuple[fsspec.AbstractFileSystem, str]:
         # Never kept: a connection does not survive a fork, and fsspec keeps one for each process.
         return fsspec.url_to_fs(self.url, **self.storage_options)
 
-    @contextlib.contextmanager
-    def _open(self, path: str) -> Iterator[pa.NativeFile]:
-        if self.remote:
-            files, root = self._connect()  # an archive stays open only as long as `files` lives
-            opened = pa.PythonFile(files.open(f"{root.rstrip('/')}/{path}", cache_type="none"), "r")
-        else:
-            opened = pa.OSFile(f"{self.url}/{path}")  # which Arrow reads without the GIL
-        with opened:
-            yield opened
+    def _fetch(self, ask: Callable[[fsspec.AbstractFileSystem, str], T]) -> T:
+        """What `ask` gets from the file system and the export's folder. A server may fail once."""
+        files, root = self._connect()
+        for seconds in RETRY_SECONDS if self.remote else ():
+            with contextlib.suppress(Exception):
+                return ask(files, root.rstrip("/"))
+            time.sleep(seconds)
+        return ask(files, root.rstrip("/"))
+
+    def _read(self, path: str, start: int | None = None, end: int | None = None) -> bytes:
+        span = {"start": start, "end": end}
+        return self._fetch(lambda files, root: files.cat_file(f"{root}/{path}", **span))
 
     def _read_manifest(self) -> Manifest:
         try:
-            with self._open(MANIFEST) as file:
-                data = file.read()
+            data = self._read(MANIFEST)
         except (FileNotFoundError, NotADirectoryError):
             raise ExportError(
                 f"{self.url} has no {MANIFEST}, so it is not an export, or its build or copy did "
                 "not finish; check the path, or run `dvc repro`"
             ) from None
-        except OSError as error:
-            raise ExportError(
-                f"{self.url}/{MANIFEST} cannot be read ({error}); check the path and your access"
-            ) from error
+        except Exception as error:
+            raise self._unreadable(MANIFEST, error) from error
         try:
             version = msgspec.json.decode(data, type=Version).format_version
             if not 1 <= version <= FORMAT_VERSION:
@@ -82,13 +87,22 @@ class Export:
         files.invalidate_cache()
         sizes = {}
         for folder in {file.path.rpartition("/")[0] for file in self.manifest.files}:
-            with contextlib.suppress(OSError):
+            with contextlib.suppress(Exception):
                 for entry in files.ls(f"{root.rstrip('/')}/{folder}", detail=True):
                     sizes[f"{folder}/{entry['name'].rpartition('/')[2]}"] = entry["size"]
         for file in self.manifest.files:
             if sizes.get(file.path) != file.size:  # or else a server that lists nothing, or a link
-                with self._reading(file.path, file.size):
-                    pass
+                self._check_size(file)
+
+    def _check_size(self, file: File) -> None:
+        with self._reading(file.path):
+            size = self._fetch(lambda files, root: files.size(f"{root}/{file.path}"))
+        if size not in (file.size, None):
+            raise self._refusal(file.path, f"has {size:,} bytes, not {file.size:,}")
+
+    def _unreadable(self, path: str, error: object) -> ExportError:
+        advice = "check the path, your access" + ", and the server" * self.remote
+        return ExportError(f"{self.url}/{path} cannot be read ({error}); {advice}")
 
     def _damaged(self, path: str, cause: str) -> ExportError:
         return ExportError(
@@ -107,22 +121,21 @@ class Export:
         )
 
     @contextlib.contextmanager
-    def _reading(self, path: str, size: int | None = None) -> Iterator[pa.NativeFile]:
+    def _reading(self, path: str) -> Iterator[None]:
         try:
-            with self._open(path) as file:
-                if size is not None and file.size() != size:
-                    raise self._refusal(path, f"has {file.size():,} bytes, not {size:,}")
-                yield file
+            yield
         except FileNotFoundError:
             raise self._refusal(path, "is missing") from None
-        except ExportError:
-            raise
-        except Exception as error:  # each file system has its own, and damaged pages raise any
-            raise self._refusal(path, f"cannot be read ({error})") from error
+        except Exception as error:  # each file system has its own
+            raise self._unreadable(path, error) from error
 
-    def read_bytes(self, path: str, expected_digest: str) -> bytes:
-        with self._reading(path) as file:
-            data = file.read()
+    def read_bytes(
+        self, path: str, expected_digest: str, start: int | None = None, end: int | None = None
+    ) -> bytes:
+        with self._reading(path):
+            data = self._read(path, start, end)
+        if end and len(data) > end - (start or 0):
+            raise self._unreadable(path, "the server gives only whole files, so it cannot stream")
         if digest(data) != expected_digest:
             raise self._refusal(path, "does not match its digest")
         return data
@@ -133,36 +146,27 @@ class Export:
     def read_row_group(
         self, file: File, number: int, columns: list[str] | None, ids: Array
     ) -> pa.Table:
-        """Fetch no more than one row group: its ids into `ids`, and these other columns, or all."""
-        group = file.row_groups[number]
-        tail_size, tail_digest = file.footer or (file.size, file.digest)
-        with self._reading(file.path, file.size) as opened:
-            # Checked before it is parsed: a damaged footer can make Arrow end the process.
-            if digest(tail := opened.read_at(tail_size, file.size - tail_size)) != tail_digest:
-                raise self._refusal(file.path, "does not match its digest")
-            footer = pq.read_metadata(pa.BufferReader(tail))
-            parquet = pq.ParquetFile(
-                opened, metadata=footer, pre_buffer=self.remote, page_checksum_verification=True
-            )
-            columns = columns or parquet.schema_arrow.names[1:]
-            table = parquet.read_row_group(number, columns, use_threads=False)
-            pages.read_ids(opened, footer.row_group(number), ids)
-        if (len(table), digest(ids.data)) != (group.rows, group.digest):
-            raise self._refusal(file.path, "does not match its digest")
-        self._check_same_build(file.path)  # which may have the same tokens, and other labels
-        return table
+        """Fetch no more than one row group: its ids into `ids`, and these other columns, or all.
 
-    def _check_same_build(self, path: str) -> None:
-        """A build removes the old manifest first and writes its own last."""
-        files, root = self._connect()
-        manifest = f"{root.rstrip('/')}/{MANIFEST}"
-        files.invalidate_cache(manifest)
-        with contextlib.suppress(FileNotFoundError, ExportError):
-            stamp = files.ukey(manifest)
-            if (
-                stamp == self._stamp
-                or self._read_manifest().fingerprint == self.manifest.fingerprint
-            ):
-                self._stamp = stamp
-                return
-        raise self._refusal(path, "may be another build's")
+        Bytes are checked before they are parsed, so none is damaged or another build's.
+        """
+        start, data = self._read_part(file, -1)
+        footer = pq.read_metadata(pa.BufferReader(data))
+        if file.parts:
+            start, data = self._read_part(file, number)
+        chunk = footer.row_group(number).column(0)
+        end = pages.read_ids(data, chunk.data_page_offset - start, ids)
+        if digest(ids.data) != file.row_groups[number].digest:
+            raise self._refusal(file.path, "has other ids than the manifest says")
+        # Arrow looks for columns at their places in the file. The gap before them takes no memory.
+        image = mmap.mmap(-1, start + len(data))
+        image[start + end :] = data[end:]
+        parquet = pq.ParquetFile(pa.BufferReader(image), metadata=footer)
+        columns = columns or parquet.schema_arrow.names[1:]
+        return parquet.read_row_group(number, columns, use_threads=False)
+
+    def _read_part(self, file: File, number: int) -> tuple[int, bytes]:
+        """Where a part starts, and its bytes. In version 1 the whole file is the only one."""
+        parts = file.parts or [(file.size, file.digest)]
+        start, (size, expected) = sum(size for size, _ in parts[:number]), parts[number]
+        return start, self.read_bytes(file.path, expected, start, start + size)

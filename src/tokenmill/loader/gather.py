@@ -65,8 +65,8 @@ class Layout(NamedTuple):
 
 
 class Gather:
-    def __init__(self, split: Split, view: View, cache: Cache | None, pool_tokens: int = 0) -> None:
-        """With no cache, it streams, and holds `pool_tokens` more for batches by length."""
+    def __init__(self, split: Split, view: View, cache: Cache | None) -> None:
+        """With no cache, it streams."""
         self.split, self.view = split, view
         self.context_length = split.manifest.context_length
         self.pad_id = split.manifest.vocabulary.pad_id
@@ -82,9 +82,7 @@ class Gather:
         )
         with_marks = not plain or self.apart or view.token_type_ids
         self.store: CachedWindows | StreamedWindows = (
-            CachedWindows(split, cache, with_marks)
-            if cache
-            else StreamedWindows(split, with_marks, pool_tokens)
+            CachedWindows(split, cache, with_marks) if cache else StreamedWindows(split, with_marks)
         )
 
     def _sides(self, spans: Array) -> list[Array]:

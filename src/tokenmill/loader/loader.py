@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader
 
 from tokenmill.loader import state
 from tokenmill.loader.dataset import StepDataset
+from tokenmill.loader.errors import LoaderError
 from tokenmill.loader.plan import Step
 from tokenmill.loader.schedule import Schedule
 from tokenmill.loader.stream import StreamedWindows
@@ -59,7 +60,7 @@ class Loader(DataLoader):
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         schedule = self.sampler
-        steps = schedule.begin()
+        steps, iteration = schedule.begin(), schedule.iterations
         pairs: Iterator[tuple[Any, Step]]
         if self.num_workers or self.pin_memory:
             steps, schedule.steps = itertools.tee(steps)
@@ -69,6 +70,11 @@ class Loader(DataLoader):
         for batch, step in pairs:
             schedule.hand_over(step)
             yield batch
+            if schedule.iterations != iteration:
+                raise LoaderError(
+                    "another iteration over this loader began during this one, and a loader has "
+                    "one place in the data; open a second one to look at other batches"
+                )
         schedule.previous = schedule.latest  # nothing is read ahead any more
 
     def _in_this_process(self, steps: Iterator[Step]) -> Iterator[tuple[Any, Step]]:

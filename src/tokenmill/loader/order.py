@@ -72,13 +72,14 @@ class Order:
         return self.epoch_start(self.epoch_at(position) + 1)
 
     @property
-    def _in_turn(self) -> bool:
+    def in_turn(self) -> bool:
+        """Whether each source is read to its end before the next."""
         return self.weights is None and not self.shuffle
 
     def _dealt(self, total: int, weights: Array) -> Array:
         if not total:
             return np.zeros_like(self.start)
-        if not self._in_turn:
+        if not self.in_turn:
             return deal(total, weights)
         passes, rest = divmod(total, int(weights.sum()))
         return passes * weights + np.clip(rest - offsets_of(weights)[:-1], 0, weights)
@@ -92,7 +93,7 @@ class Order:
         return self.start + sum(self._dealt(*phase) for phase in self._phases(position))
 
     def _sources(self, low: int, high: int, weights: Array) -> Array:
-        if self._in_turn:
+        if self.in_turn:
             return np.searchsorted(weights.cumsum(), np.arange(low, high) % weights.sum(), "right")
         first = self._dealt(low, weights)
         return by_due_time(first, self._dealt(high, weights) - first, weights)

@@ -5,12 +5,10 @@ decompressing it. The loader needs no lists: the segments' lengths say where eac
 """
 
 import io
-from collections.abc import Iterator
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-import pyarrow.parquet as pq
 from thrift.protocol.TCompactProtocol import TCompactProtocol
 from thrift.Thrift import TType
 from thrift.transport.TTransport import TFileObjectTransport
@@ -22,10 +20,12 @@ SIZE, STORED_SIZE, VERSION_1, VERSION_2 = 2, 3, 5, 8
 VALUES, DEFINITION_BYTES, REPETITION_BYTES, IS_COMPRESSED = 1, 5, 6, 7
 
 
-def read_ids(file: pa.NativeFile, row_group: pq.RowGroupMetaData, ids: Array) -> None:
-    """Fill `ids` with a row group's. Nothing is checked here: the manifest has their digest."""
-    chunk = row_group.column(0)
-    for planes in _pages(file.read_at(chunk.total_compressed_size, chunk.data_page_offset)):
+def read_ids(data: bytes, start: int, ids: Array) -> int:
+    """Fill `ids` from the pages at `start`, which must be sound. Return where they end."""
+    stream = io.BytesIO(data)
+    stream.seek(start)
+    while len(ids):
+        planes = _read_page(stream, memoryview(data))
         own, ids = ids[: planes.shape[1]], ids[planes.shape[1] :]
         high, *lower = planes[: own.itemsize][::-1]
         for plane in lower:
@@ -33,21 +33,19 @@ def read_ids(file: pa.NativeFile, row_group: pq.RowGroupMetaData, ids: Array) ->
             own += plane
         if not lower:
             own[:] = high
+    return stream.tell()
 
 
-def _pages(chunk: bytes) -> Iterator[Array]:
-    """Each page as BYTE_STREAM_SPLIT has it: the lowest byte of every id, the second, and so on."""
-    stream = io.BytesIO(chunk)
-    while stream.tell() < len(chunk):
-        header = _read_struct(TCompactProtocol(TFileObjectTransport(stream)))
-        page = header.get(VERSION_2) or header[VERSION_1]
-        # The levels come first. Version 1 compresses them with the values, and version 2 does not.
-        levels = page[DEFINITION_BYTES] + page[REPETITION_BYTES] if VERSION_2 in header else 0
-        start, end = stream.tell() + levels, stream.seek(header[STORED_SIZE], io.SEEK_CUR)
-        body = memoryview(chunk)[start:end]
-        if page.get(IS_COMPRESSED, True):
-            body = pa.decompress(body, header[SIZE] - levels, "zstd")
-        yield np.frombuffer(body, np.uint8)[-4 * page[VALUES] :].reshape(4, page[VALUES])
+def _read_page(stream: io.BytesIO, data: memoryview) -> Array:
+    """As BYTE_STREAM_SPLIT has it: the lowest byte of every id, the second, and so on."""
+    header = _read_struct(TCompactProtocol(TFileObjectTransport(stream)))
+    page = header.get(VERSION_2) or header[VERSION_1]
+    # The levels come first. Version 1 compresses them with the values, and version 2 does not.
+    levels = page[DEFINITION_BYTES] + page[REPETITION_BYTES] if VERSION_2 in header else 0
+    body = data[stream.tell() + levels : stream.seek(header[STORED_SIZE], io.SEEK_CUR)]
+    if page.get(IS_COMPRESSED, True):
+        body = pa.decompress(body, header[SIZE] - levels, "zstd")
+    return np.frombuffer(body, np.uint8)[-4 * page[VALUES] :].reshape(4, page[VALUES])
 
 
 def _read_struct(protocol: TCompactProtocol) -> dict[int, Any]:

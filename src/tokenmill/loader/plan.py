@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from tokenmill.base.arrays import Array, mix
+from tokenmill.base.arrays import Array, mix, offsets_of
 from tokenmill.loader.errors import OptionError
 from tokenmill.loader.order import Order
 from tokenmill.loader.rows import FILLER
@@ -147,6 +147,15 @@ class Plan:
         length = max(int(split.group_tokens.sum()) // len(split), 1)
         step = self.cut.rows or (self.cut.tokens or 0) // length
         return max(min(POOL_TOKENS // length, POOL_WINDOWS), POOL_STEPS * step)
+
+    def pool_tokens(self) -> int:
+        """About the most that a pool holds. Its sources' windows may be longer than the mean."""
+        order, split = self.order, self.order.split
+        tokens = np.diff(offsets_of(split.group_tokens)[split.source_groups])
+        lengths = tokens / np.maximum(split.sizes, 1)
+        weights = split.sizes if order.weights is None else order.weights
+        length = lengths.max() if order.in_turn else np.average(lengths, weights=weights)
+        return int(self._pool_size() * length)
 
     def pending(self, position: int, pool: Pool) -> list[Array]:
         """The steps that a pool has left. If their size has changed, its rest is sorted anew."""

@@ -44,6 +44,7 @@ class Schedule(DistributedSampler):
         self.read_ahead = False  # the trainer holds a batch that it has not trained on
         self.announced = False  # the trainer has called `set_epoch`
         self.cut_short = False  # the trainer ends each epoch early
+        self.iterations = 0  # begun so far
         self.move_to(Place())
 
     def __getstate__(self) -> dict[str, Any]:
@@ -73,6 +74,7 @@ class Schedule(DistributedSampler):
 
     def begin(self) -> Iterator[Step]:
         """The steps of a new iteration."""
+        self.iterations += 1
         place, spent = self.current.after, self.spent
         trained = len(self.current.windows) > 0
         if trained and not self.plan.infinite:  # even if that epoch was broken off

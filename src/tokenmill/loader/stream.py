@@ -56,30 +56,35 @@ class Group:
         self.tokens, (file, number_in_file) = tokens, split.file_of(number)
         self.source = split.sources[file.source]
         columns = rows.columns_of(split, self.source, shelf.marks is not None)
+        self._index: rows.RowIndex | None = None
         self._reading = readers(os.getpid(), split.export.threads).submit(
             split.export.read_row_group, file, number_in_file, columns, tokens
         )
 
-    @functools.cached_property
+    @property  # Python 3.11's cached_property would wait under a lock, which a fork copies
     def index(self) -> rows.RowIndex:
         """Left to the thread that asks: in a reader, each small step would queue for the GIL."""
-        table = self._reading.result()
-        if self.shelf.marks is not None:
-            marks = rows.decode_marks(table, self.source)
-            self.shelf.marks[self.start : self.start + len(marks)] = marks
-        index = rows.index_of(self.split, self.number, table, self.start)
-        del self._reading  # and with it the table
-        return index
+        if self._index is None:
+            table = self._reading.result()
+            if self.shelf.marks is not None:
+                marks = rows.decode_marks(table, self.source)
+                self.shelf.marks[self.start : self.start + len(marks)] = marks
+            self._index = rows.index_of(self.split, self.number, table, self.start)
+            del self._reading  # and with it the table
+        return self._index
 
 
 class StreamedWindows:
     """Holds each source's block and the one after it, and three more that are being read ahead."""
 
-    def __init__(self, split: Split, with_marks: bool, extra_tokens: int) -> None:
+    def __init__(self, split: Split, with_marks: bool) -> None:
         self.split, self.with_marks = split, with_marks
-        limit = BLOCK_TOKENS * (2 * len(split.sources) + 3) + extra_tokens
-        self.limit_tokens = min(limit, int(split.group_tokens.sum()))
+        self.hold_more(0)
         self._forget()
+
+    def hold_more(self, tokens: int) -> None:
+        limit = BLOCK_TOKENS * (2 * len(self.split.sources) + 3) + tokens
+        self.limit_tokens = min(limit, int(self.split.group_tokens.sum()))
 
     def _forget(self) -> None:
         self._process = os.getpid()

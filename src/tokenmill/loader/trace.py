@@ -14,7 +14,7 @@ from tokenmill.loader.cache import Cache
 from tokenmill.loader.export import Export
 from tokenmill.loader.gather import Gather
 from tokenmill.loader.order import Order
-from tokenmill.loader.plan import POOL_TOKENS, Place, Plan, Step, share_of
+from tokenmill.loader.plan import Place, Plan, Step, share_of
 from tokenmill.loader.split import Split
 from tokenmill.loader.views import View, open_view
 
@@ -86,7 +86,7 @@ def locate_step(
     widths = None
     if run.by_length:
         in_blocks = settings.streaming or not settings.shuffle
-        widths = Gather(split, view, None if in_blocks else cache, POOL_TOKENS).widths
+        widths = Gather(split, view, None if in_blocks else cache).widths
     plan = Plan(
         order=order, cut=run.cut, infinite=run.infinite, drop_last=run.drop_last, widths=widths
     )
