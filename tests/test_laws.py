@@ -90,6 +90,21 @@ def test_editing_data_or_a_local_tokenizer_rebuilds(project):
     assert (project.root / precious).read_text() == "mine"
 
 
+def test_a_source_reads_just_the_files_that_dvc_watches(project):
+    names = ["a.txt", "a.bak", "keep.bak", "old/b.txt", "new/old", "new/c.tmp"]
+    for name in names:
+        project.write(f"books/{name}", name)
+    project.set(sources={"books": {"path": "data/raw/books"}}).with_dvc()
+    with (project.root / ".dvcignore").open("a") as rules:
+        rules.write("*.bak \nold/\n")
+    (project.root / "data/.dvcignore").write_text("!keep.bak\n/raw/books/*/*.tmp\n")
+    ignored = project.run("dvc", "check-ignore", *(f"data/raw/books/{name}" for name in names))
+    watched = [name for name in names if f"data/raw/books/{name}" not in ignored.stdout.split()]
+    project.build(vocab={"type": "byte"}, split={"valid": 0, "test": 0})
+    assert project.text().split("<eos>")[:-1] == watched == ["a.txt", "keep.bak", "new/old"]
+    assert "3 files not read" in project.said[0]
+
+
 def file_of(module):
     base = ROOT / "src" if module.startswith("tokenmill") else ROOT
     path = base.joinpath(*module.split("."))

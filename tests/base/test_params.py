@@ -26,6 +26,8 @@ from tokenmill.base.params import Params, load_params
         ({"window": {"overrides": {"books": {"context_length": 8}}}}, "for all sources"),
         ({"split": {"valid": 0.5, "test": 0.5}}, "leave nothing to train on"),
         ({"split": {"valid": 1.5}}, "split.valid is 1.5; give a share below 1, or a whole number"),
+        ({"split": {"valid": "5%"}}, "write a share as a fraction"),
+        ({"clean": {"drop_matching": "lorem"}}, "A list stands in brackets"),
         ({"tokenize": {"eos": "nope"}}, "tokenize.eos cannot be 'nope'; choose from true, false, auto"),
         ({"vocab": {"name": "gpt2"}}, "set the type to pretrained"),
         ({"vocab": {"type": "pretrained"}}, "set vocab.name"),

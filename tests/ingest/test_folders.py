@@ -26,6 +26,9 @@ def test_files_come_in_one_order_and_each_one_not_read_is_listed(ingest):
         ["train/test_a.txt", "dev/a.txt", "test/a.txt"],
         ["c4-train-00000-of-00002.txt", "c4-validation.0.txt", "Test_2016_flickr.txt"],
         ["dstc2-trn.txt", "dstc2-dev.txt", "dstc2-tst.txt"],
+        ["training/sft_train.txt", "training/sft_val.txt", "training/sft_test.txt"],
+        ["imdb_train_clean.txt", "imdb_dev_raw.txt", "imdb_test_clean.txt"],
+        ["trainData.txt", "myValData.txt", "testData.txt"],
     ],
 )
 def test_names_that_plainly_give_splits_are_taken_so(ingest, names):
@@ -39,6 +42,12 @@ def test_a_word_inside_a_title_or_a_lone_file_gives_no_split(ingest):
     got = ingest(dict.fromkeys(["the-great-train-robbery.txt", "contest.txt", "README.md"], "x"))
     assert got["split"] == ["train"] * 3
     assert ingest({"test.txt": "x"}, path="data/raw/test.txt")["split"] == ["train"]
+
+
+def test_a_folder_of_all_the_files_gives_their_split_unless_they_give_their_own(ingest):
+    assert ingest({"test/a.txt": "x", "test/b.txt": "x"})["split"] == ["test"] * 2
+    with pytest.raises(InputError, match=r"train/test\.txt is named like a ready-made split"):
+        ingest({"train/a.txt": "x", "train/test.txt": "x"})
 
 
 def test_if_only_some_names_give_splits_the_error_has_the_line_to_paste(ingest):

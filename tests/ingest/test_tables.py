@@ -124,6 +124,30 @@ def test_each_sheet_with_the_columns_is_read_and_the_others_are_listed(ingest):
         ingest(field="body")
 
 
+@pytest.mark.parametrize("suffix", WRITERS)
+def test_rows_that_name_their_splits_are_not_pooled_and_where_picks_some(ingest, suffix):
+    splits = ["train"] * 2001 + ["test"]
+    rows = [{"text": f"t{n}", "Split": split, "odd": n % 2} for n, split in enumerate(splits)]
+    with pytest.raises(InputError, match=r"'Split' has 'test', 'train'.*`where: \{Split"):
+        ingest({f"a.{suffix}": WRITERS[suffix](rows)}, on_error="skip")
+    got = ingest(where={"split": "test"}, files={"test": "*"})
+    assert (got.texts, got["split"]) == (["t2001"], ["test"])
+    assert (got.tally.came, got.tally.dropped) == (2002, {"not matching `where`": 2001})
+    assert len(ingest(where={"split": ["train", "test"], "odd": 1}).texts) == 1001
+    with pytest.raises(InputError, match="no row matches `where`"):
+        ingest(where={"split": "valid"})
+    with pytest.raises(InputError, match="no column 'lang' for `where`"):
+        ingest(where={"lang": "en"})
+
+
+def test_sheets_named_for_splits_are_not_pooled(ingest):
+    book = workbook(Train=[["text"], ["a"]], Test=[["text"], ["b"]])
+    with pytest.raises(InputError, match="'Train', 'Test' are named like splits"):
+        ingest({"a.xlsx": book}, on_error="skip")
+    got = ingest(sheet="Test", files={"test": "*"})
+    assert (got.texts, got["split"]) == (["b"], ["test"])
+
+
 def test_a_saved_datasets_folder_gives_its_splits(ingest):
     files = {"dataset_dict.json": "{}"}
     for split in ("train", "validation"):

@@ -104,6 +104,9 @@ def as_text(value: Any, name: str) -> str:
             return value.decode()
         except UnicodeDecodeError:
             raise BadRecordError("wrongly encoded", f"{name!r} holds no UTF-8 text") from None
+    if isinstance(value, dict) and len(value) > 1 and all(str(key).isdecimal() for key in value):
+        advice = f'{name!r} holds a whole column, as pandas saves it; use `orient="records"` there'
+        raise BadRecordError("malformed", advice)
     if isinstance(value, dict | list | tuple):
         inner = next(iter(value), "KEY") if isinstance(value, dict) else 0
         raise BadRecordError(

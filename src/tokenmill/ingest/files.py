@@ -10,6 +10,7 @@ from itertools import pairwise
 from pathlib import Path
 
 import msgspec
+from pathspec import GitIgnoreSpec
 
 from tokenmill.base.errors import InputError
 from tokenmill.base.excerpts import Excerpt
@@ -69,6 +70,21 @@ def list_files(source: Source, scratch: Path) -> tuple[list[Entry], list[Excerpt
     return files, sorted(lister.left_out, key=lambda excerpt: excerpt.file)
 
 
+def _dvcignore(folder: Path) -> Callable[[str], bool]:
+    """Whether DVC passes over a name in a source's folder, and so would miss edits to it."""
+    folder, specs = Path(os.path.abspath(folder)), []  # noqa: PTH100 (as DVC, it follows no link)
+    for above in folder.parents:
+        if above.is_relative_to(Path.cwd()) and (rules := above / ".dvcignore").is_file():
+            lines = map(str.strip, rules.read_text("utf-8").splitlines())
+            specs.append((folder.relative_to(above).as_posix(), GitIgnoreSpec.from_lines(lines)))
+
+    def ignored(name: str) -> bool:
+        verdicts = (spec.check_file(f"{inside}/{name}").include for inside, spec in specs)
+        return next((verdict for verdict in verdicts if verdict is not None), False)
+
+    return ignored
+
+
 def _portable(name: str) -> str:
     """macOS may decompose a name's accents, and elsewhere a name need not be text at all."""
     return unicodedata.normalize("NFC", os.fsencode(name).decode(errors="backslashreplace"))
@@ -77,7 +93,7 @@ def _portable(name: str) -> str:
 class _Lister:
     def __init__(self, source: Source, scratch: Path) -> None:
         self.source, self.scratch = source, scratch
-        self.excluded = matcher(source.exclude)
+        self.excluded, self.ignored = matcher(source.exclude), _dvcignore(Path(source.path))
         self.left_out: list[Excerpt] = []
         self.unpacked = 0
 
@@ -94,7 +110,9 @@ class _Lister:
             if not self.wanted(name, item.name):
                 continue
             path = folder / item.name
-            if item.is_file():
+            if self.ignored(name + "/" * item.is_dir()):
+                self.left_out.append(unread(name, "it matches .dvcignore"))
+            elif item.is_file():
                 yield from self.expand(Entry(name, path, item.stat().st_size))
             elif not item.is_dir():
                 raise InputError(f"{name} is a broken link or no plain file; add it to `exclude`")

@@ -20,6 +20,7 @@ from tokenmill.ingest.readers import read_rows
 from tokenmill.ingest.readers.lines import read_aligned
 from tokenmill.ingest.selection import Input
 from tokenmill.ingest.shapes import Shaper
+from tokenmill.ingest.where import NOT_WANTED, matching, of_one_split
 from tokenmill.ingest.writer import ShardWriter
 
 
@@ -38,7 +39,7 @@ def reading_params(source: Source) -> Source:
 def ingest_files(
     folder: Path, name: str, source: Source, split: str, inputs: list[Input], hooks: Path
 ) -> Outcome:
-    job = _Job(ShardWriter(folder, name, source), source, load_hooks(hooks), split == "predict")
+    job = _Job(ShardWriter(folder, name, source), source, load_hooks(hooks), split)
     for item in inputs:
         job.read(item)
     job.writer.flush()
@@ -46,19 +47,19 @@ def ingest_files(
     return Outcome(job.writer.shards, job.tally, job.skipped, job.passed_over)
 
 
-def open_input(
-    file: File, item: Input, hooks: Hooks, predict: bool
-) -> tuple[Iterator[Rows], Shaper]:
+def open_input(file: File, item: Input, hooks: Hooks, split: str) -> tuple[Iterator[Rows], Shaper]:
     """The file's rows, and what makes documents of them."""
     source = file.source
     aligned = source.kind == "pair" and item.format == "text"
-    shape = Shaper(source, file.name, predict=predict, aligned=aligned)
+    shape = Shaper(source, file.name, predict=split == "predict", aligned=aligned)
     if aligned:
         beside = File(item.beside, source, file.on_bad) if item.beside else None
         batches = read_aligned(file, beside)
     else:
         batches = read_rows(file, item.format, shape.columns, hooks)
-    return _unwrapped(batches, file, source.records) if source.records else batches, shape
+    batches = _unwrapped(batches, file, source.records) if source.records else batches
+    batches = matching(batches, file) if source.where else batches
+    return of_one_split(batches, file) if split == "train" else batches, shape
 
 
 def _unwrapped(batches: Iterator[Rows], file: File, key: str) -> Iterator[Rows]:
@@ -74,8 +75,8 @@ def _unwrapped(batches: Iterator[Rows], file: File, key: str) -> Iterator[Rows]:
 
 
 class _Job:
-    def __init__(self, writer: ShardWriter, source: Source, hooks: Hooks, predict: bool) -> None:
-        self.writer, self.source, self.hooks, self.predict = writer, source, hooks, predict
+    def __init__(self, writer: ShardWriter, source: Source, hooks: Hooks, split: str) -> None:
+        self.writer, self.source, self.hooks, self.split = writer, source, hooks, split
         self.tally = Tally("documents")
         self.skipped: list[Excerpt] = []
         self.passed_over: list[Excerpt] = []
@@ -90,7 +91,7 @@ class _Job:
 
     def read(self, item: Input) -> None:
         file = File(item.file, self.source, self.skip, item.span)
-        batches, shape = open_input(file, item, self.hooks, self.predict)
+        batches, shape = open_input(file, item, self.hooks, self.split)
         self.writer.open_file(file.name, item.span[2] if item.span else 0)
         before = self.writer.documents
         try:
@@ -101,6 +102,8 @@ class _Job:
             reason = "unreadable files" if self.writer.documents == before else "rests of files"
             self.skip(file.name, BadRecordError(reason, str(error), getattr(error, "line", 0)))
         self.passed_over += file.passed_over
+        self.tally.came += file.unwanted
+        self.tally.drop(NOT_WANTED, file.unwanted)
 
     def _add(self, rows: Rows, shape: Shaper, file: File) -> None:
         if not rows.values:
@@ -148,8 +151,9 @@ def total(
     for split, count in kept.items():
         if not count:
             where = f" in the split {split}" if len(kept) > 1 else ""
-            why = first_skipped.get(split, "the files are empty; fill them, or correct `path`")
-            raise InputError(f"there is no document{where}; {why}")
+            why = "the files are empty; fill them, or correct `path`"
+            why = "no row matches `where`; correct it" if NOT_WANTED in tally.dropped else why
+            raise InputError(f"there is no document{where}; {first_skipped.get(split, why)}")
     passed_over = unread + [excerpt for outcome in outcomes for excerpt in outcome.passed_over]
     for excerpt in passed_over:
         # What a file manager leaves in a folder must not change the export's manifest.

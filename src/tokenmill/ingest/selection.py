@@ -15,19 +15,8 @@ from tokenmill.base.params import Source
 from tokenmill.format import SPLITS
 from tokenmill.ingest.files import Entry, as_list, matcher, unread
 from tokenmill.ingest.readers import FORMATS, NO_TEXT, ROW_FORMATS, SUFFIXES
+from tokenmill.ingest.split_names import splits_named
 
-_WORDS = {
-    "train": "train", "training": "train", "trn": "train",
-    "valid": "valid", "validation": "valid", "val": "valid", "dev": "valid",
-    "test": "test", "testing": "test", "tst": "test", "predict": "predict",
-}  # fmt: skip
-_WORD = f"({'|'.join(_WORDS)})(?:set)?"
-# A split's word stands alone between dots or slashes, else it ends or opens such a piece.
-_NAMINGS = [
-    re.compile(rf"(?:^|[/.]){_WORD}(?=[/.]|$)"),
-    re.compile(rf".*(?<![a-z]){_WORD}(?:[-_ \d]|of)*(?=[/.]|$)"),
-    re.compile(rf"(?:^|[/.]){_WORD}(?![a-z])"),
-]
 _ABOUT = re.compile(r"(^|/)(readme|licen[cs]e|copying|citation|changelog)(\.\w+)?$", re.IGNORECASE)
 _DATASETS_OWN = re.compile(r"(^|/)(dataset_(info|infos|dict)\.json|state\.json|cache-\w+\.arrow)$")
 
@@ -86,7 +75,8 @@ def select_files(files: list[Entry], source: Source, hooks: Hooks) -> Selection:
 
 
 def _check_rows_expected(inputs: list[Input], source: Source) -> None:
-    keys = [key for key in ("field", "columns", "delimiter", "records") if getattr(source, key)]
+    for_rows = ("field", "columns", "delimiter", "records", "where")
+    keys = [key for key in for_rows if getattr(source, key)]
     if keys and all(item.format == "text" for item in inputs):
         raise InputError(
             f"`{keys[0]}` is for rows, but by its name {inputs[0].file.name} is plain text; "
@@ -99,8 +89,9 @@ def _without_readmes(inputs: list[Input], source: Source, left_out: list[Excerpt
     data = [item for item in inputs if not _ABOUT.search(item.file.name)]
     if len(data) in (0, len(inputs)):
         return inputs
+    splits = splits_named([item.file.name for item in data])
     if source.kind == "text" and not all(
-        item.format in ROW_FORMATS or _split_named(item.file.name) for item in data
+        item.format in ROW_FORMATS or split for item, split in zip(data, splits, strict=True)
     ):
         return inputs
     names = [item.file.name for item in inputs if _ABOUT.search(item.file.name)]
@@ -108,20 +99,12 @@ def _without_readmes(inputs: list[Input], source: Source, left_out: list[Excerpt
     return data
 
 
-def _split_named(name: str) -> str | None:
-    """The split that a file's name plainly gives: "wiki.dev.txt", not "a-train-ride.txt"."""
-    for naming in _NAMINGS:
-        if found := naming.search(name.lower()):
-            return _WORDS[found[1]]
-    return None
-
-
 def _by_names(inputs: list[Input], source: Source) -> dict[str, list[Input]]:
     lone = Path(source.path).is_file()  # its own name says nothing, but an archive's members may
+    names = [item.file.name.partition("/")[2] if lone else item.file.name for item in inputs]
     splits: dict[str, list[Input]] = {}
-    for item in inputs:
-        name = item.file.name.partition("/")[2] if lone else item.file.name
-        splits.setdefault(_split_named(name) or "", []).append(item)
+    for item, split in zip(inputs, splits_named(names), strict=True):
+        splits.setdefault(split or "", []).append(item)
     others = splits.pop("", [])
     if splits and others:
         line = {split: _patterns_for(splits[split]) for split in SPLITS if split in splits}

@@ -23,6 +23,7 @@ from tokenmill.ingest.fields import (
     to_json,
 )
 from tokenmill.ingest.file import BadRecordError
+from tokenmill.ingest.where import SPLIT_COLUMN
 
 TEXT_COLUMNS = {"content", "contents", "body", "document", "sentence", "story", "review"}
 PAIR_COLUMNS = [["source", "target"], ["src", "tgt"], ["input", "target"], ["input", "output"]]
@@ -81,8 +82,9 @@ class Shaper:
         wanted = dict.fromkeys(required, "field")
         wanted |= dict.fromkeys(names_in(self.source.group) if self.source.group else [], "group")
         wanted |= {} if self.predict else dict.fromkeys(self.source.keep, "keep")
+        wanted |= dict.fromkeys(self.source.where, "where")
         keys = []
-        for name in [*wanted, *optional, *self.source.keep]:
+        for name in [*wanted, *optional, *self.source.keep, SPLIT_COLUMN]:
             key = key_of(row, name) or key_of(row, name.partition(".")[0])
             if not key and name in wanted and name not in self.about_file:
                 raise no_column(row, name, wanted[name])
@@ -109,7 +111,7 @@ class Shaper:
         """A table's lone column is not obvious: it may be the first row of one with no header."""
         if not isinstance(row, dict):
             raise BadRecordError("malformed", f"{str(row)[:60]} is neither a text nor an object")
-        others = {fold(name) for name in [*self.source.keep, self.source.group]}
+        others = {fold(name) for name in [*self.source.keep, *self.source.where, self.source.group]}
         free = [key for key in row if fold(key) not in others]
         for found in (
             [key for key in row if fold(key) == "text"],

@@ -1,15 +1,17 @@
 """params.yaml, typed and checked as a whole, so that any mistake stops the first stage."""
 
 import re
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
-from typing import Annotated
+from typing import Annotated, Any
 
 from ruamel.yaml import YAML, YAMLError
 
 from tokenmill.base.errors import InputError, suggest
 from tokenmill.base.params.clean import Clean
 from tokenmill.base.params.run import Run
-from tokenmill.base.params.section import Section, about, parse
+from tokenmill.base.params.section import Section, about, mapping, parse
 from tokenmill.base.params.sources import Download, Source
 from tokenmill.base.params.tokens import Tokenize, Vocab
 from tokenmill.base.params.windows import Export, Split, Window
@@ -17,7 +19,7 @@ from tokenmill.format import ROW_COLUMNS, SEGMENT_COLUMNS, SLIDING, Mode
 
 __all__ = [
     "Clean", "Download", "Export", "Params", "Run", "Source", "Split", "Tokenize", "Vocab",
-    "Window", "load_params",
+    "Window", "export_path", "load_params",
 ]  # fmt: skip
 
 TAKEN_COLUMNS = {*ROW_COLUMNS, *SEGMENT_COLUMNS}
@@ -100,8 +102,21 @@ class Params(Section, frozen=True, kw_only=True):
 
 
 def load_params(path: Path = Path("params.yaml")) -> Params:
+    with _reading(path) as values:
+        return parse(Params, values, "")
+
+
+def export_path(path: Path) -> str:
+    """For commands that only read the export, which a mistake in another key must not stop."""
+    with _reading(path) as values:
+        section = mapping(mapping(values, "").get("export"), "export")
+        return parse(str, section.get("path", Export().path), "export.path")
+
+
+@contextmanager
+def _reading(path: Path) -> Iterator[Any]:
     try:
         # DVC reads YAML 1.2, and so must we: in 1.1, `no` is false and `1e-3` is text.
-        return parse(Params, YAML(typ="safe").load(path.read_bytes()), "")
+        yield YAML(typ="safe").load(path.read_bytes())
     except (InputError, YAMLError) as error:
         raise InputError(f"{path}: {error}") from None

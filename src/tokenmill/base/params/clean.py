@@ -71,7 +71,8 @@ class Clean(Overridable, frozen=True, kw_only=True):
     quality: Annotated[bool, about("Apply Gopher's quality rules, made for English prose.")] = False
     repetition: Annotated[bool, about("Apply Gopher's rules on repeated text.")] = False
     limits: Annotated[
-        dict[str, float | None], about("Other limits for Gopher's rules; null turns a rule off.")
+        dict[str, float | None],
+        about("Other limits, under `quality` or `repetition`; null turns a rule off."),
     ] = {}
     stop_words: Annotated[tuple[str, ...], about("What `min_stop_words` counts.")] = STOP_WORDS
     filters: Annotated[

@@ -40,15 +40,19 @@ def parse(hint: type[T], value: Any, place: str) -> T:
     """Convert `value`, found at the dotted key `place`, to the type `hint`."""
     bare: Any = get_args(hint)[0] if get_origin(hint) is Annotated else hint
     if get_origin(bare) is dict:
-        entries = _mapping(value, place).items()
+        entries = mapping(value, place).items()
         return bare({k: parse(get_args(bare)[1], v, f"{place}.{k}") for k, v in entries})
     if isinstance(bare, type) and issubclass(bare, Section):
-        return _parse_section(bare, _mapping(value, place), place)  # type: ignore[return-value]
+        return _parse_section(bare, mapping(value, place), place)  # type: ignore[return-value]
     try:
         return msgspec.convert(value, hint, strict=False)
     except msgspec.ValidationError as error:
         words = _words(bare)
         advice = suggest(value, words) if words else str(error).replace("Expected", "expected")
+        if "`array`" in advice:
+            advice += ". A list stands in brackets, also if it has one item"
+        elif "float" in advice and str(value).endswith("%"):
+            advice = "write a share as a fraction, such as 0.05"
         raise InputError(f"{place} cannot be {value!r}; {advice}") from None
 
 
@@ -66,7 +70,7 @@ def _parse_section(section: type[Section], given: dict[str, Any], place: str) ->
     return parsed
 
 
-def _mapping(value: Any, place: str) -> dict[str, Any]:
+def mapping(value: Any, place: str) -> dict[str, Any]:
     if value is None:  # a heading with nothing under it
         return {}
     if not isinstance(value, dict):

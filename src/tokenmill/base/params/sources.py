@@ -74,6 +74,10 @@ class Source(Section, frozen=True, kw_only=True):
     records: Annotated[
         str | None, about("For JSON that wraps its rows in an object: the key of their list.")
     ] = None
+    where: Annotated[
+        dict[str, str | int | bool | list[str | int]],
+        about("Read only the rows with these values, such as `{split: train, lang: [en, de]}`."),
+    ] = {}
     columns: Annotated[list[str], about("The names of the columns of a table with no header.")] = []
     delimiter: Annotated[
         str | None, about("The character between a table's cells. Null: the header's.")

@@ -3,10 +3,12 @@
 from collections.abc import Iterator
 from typing import Any
 
-from tokenmill.base.errors import suggest
+from tokenmill.base.errors import InputError, suggest
+from tokenmill.ingest.fields import listing
 from tokenmill.ingest.file import BadRecordError, File, Rows
 from tokenmill.ingest.readers import Chooser, extra, opening
 from tokenmill.ingest.readers.tables import Numbered, filled, named_rows
+from tokenmill.ingest.split_names import splits_named
 
 
 def read_excel(file: File, choose: Chooser) -> Iterator[Rows]:
@@ -19,7 +21,7 @@ def read_excel(file: File, choose: Chooser) -> Iterator[Rows]:
             raise BadRecordError("unreadable", advice)
         visible = calamine.SheetVisibleEnum.Visible
         lacking: list[BadRecordError] = []
-        found = False
+        read: list[str] = []
         for sheet in book.sheets_metadata:
             if sheet.name != wanted and (wanted or sheet.visible != visible):
                 why = "it is not `sheet`" if wanted else "it is hidden; `sheet` can name it"
@@ -28,15 +30,22 @@ def read_excel(file: File, choose: Chooser) -> Iterator[Rows]:
             try:
                 rows = _rows(book.get_sheet_by_name(sheet.name, load_merged_cells=False))
                 for batch in file.batched(named_rows(file, rows, choose)):
-                    found = found or bool(batch.values)
+                    if batch.values and sheet.name not in read:
+                        read.append(sheet.name)
                     yield batch
             except BadRecordError as error:
                 if error.reason != "lacking a column":
                     raise
                 lacking.append(error)
                 file.pass_over("sheets not read", error.line, f"{sheet.name}: {error}")
-        if lacking and not found:
+        if lacking and not read:
             raise lacking[0]
+        if len(splits := set(splits_named(read))) > 1 and splits - {"train", None}:
+            raise InputError(
+                f"{file.name}: the sheets {listing(read)} are named like splits, and would be "
+                "pooled. Make each a source of its own, with keys such as "
+                '`sheet: test, files: {test: "*"}`, or rename them'
+            )
 
 
 def _rows(sheet: Any) -> Iterator[Numbered]:
