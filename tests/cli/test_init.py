@@ -6,6 +6,7 @@ import pytest
 from project import ROOT, Project, prose
 from ruamel.yaml import YAML
 
+from tokenmill.base.errors import InputError
 from tokenmill.cli import project as init
 
 CHAT = [{"role": "user", "content": "Question"}, {"role": "assistant", "content": "Answer"}]
@@ -110,6 +111,30 @@ FITS = {
         {"kind": "text", "columns": ["column1", "column2"], "field": "column2"},
         {"train": 108, "valid": 6, "test": 6},
     ),
+    "no header, and a short first text": (
+        {"a.csv": "ham,Ok see you\n" + "".join(f"ham,{text}\n" for text in prose(119))},
+        {"kind": "text", "columns": ["column1", "column2"], "field": "column2"},
+        {"train": 108, "valid": 6, "test": 6},
+    ),
+    "no header, and a short first pair": (
+        {"a.tsv": "Go.\tVa !\n" + "".join(f"{text}\t{text.upper()}\n" for text in prose(19))},
+        {"kind": "pair", "columns": ["column1", "column2"], "field": ["column1", "column2"]},
+        {"train": 18, "valid": 1, "test": 1},
+    ),
+    "a question for a header": (
+        {"a.csv": "id,How was the course today?\n" + "".join(f"1,{t}\n" for t in prose(120, 5))},
+        {"kind": "text", "field": "How was the course today?"},
+        {"train": 108, "valid": 6, "test": 6},
+    ),
+    "columns named for roles": (
+        {"a.csv": "User,Assistant\n" + "".join(f"Why?,{text}\n" for text in prose(20))},
+        {"kind": "chat", "field": {"user": "User", "assistant": "Assistant"}},
+        {"train": 18, "valid": 1, "test": 1},
+    ),
+    "lists for columns": (
+        {"a.json": json.dumps({"title": ["A"] * 120, "text": prose(120)})},
+        {"kind": "text", "records": "text"}, {"train": 108, "valid": 6, "test": 6},
+    ),
     "wrapped rows": (
         {"a.json": json.dumps({"version": "1", "data": [{"text": t} for t in prose(120)]})},
         {"kind": "text", "records": "data"}, {"train": 108, "valid": 6, "test": 6},
@@ -153,6 +178,55 @@ def test_each_of_several_sources_gets_its_own_settings(cli, tmp_path):
     assert {k: v["kept"] for k, v in ledger["clean"].items()} == {
         "corpus": 125, "corpus_2": 10, "b": 1,
     }  # fmt: skip
+
+
+def test_a_source_named_test_is_not_trained_on(cli, tmp_path):
+    rows = [{"text": text} for text in prose(130)]
+    write(tmp_path, {"train.jsonl": jsonl(rows[:120]), "test.jsonl": jsonl(rows[120:])})
+    cli("init", "new", "--source", "train.jsonl", "--source", "test.jsonl")
+    splits = build(tmp_path / "new").manifest["sources"]["test"]["splits"]
+    assert {split: counts["documents"] for split, counts in splits.items()} == {"test": 10}
+
+
+def test_a_bad_first_row_does_not_change_the_kind(cli, tmp_path):
+    rows = [{"instruction": text, "input": "Now", "output": "Yes."} for text in prose(20)]
+    write(tmp_path, {"a.jsonl": jsonl([rows[0] | {"output": ""}, *rows])})
+    said = cli("init", "new", "--source", "a.jsonl")
+    assert "kind: chat" in said
+    assert "a.jsonl:1: the chat has no reply" in said
+
+
+@pytest.mark.parametrize(
+    "name, content, message",
+    [
+        ("a.csv", "English,French\n" + "Good day,Bonjour\nThanks,Merci\n", "set `field`"),
+        ("a.json", json.dumps(dict(zip("abc", prose(3), strict=True))), "set `field`"),
+        ("a.csv", "text\nI liked it, truly\nNot bad, I think\n", "put quotes around"),
+        ("a.csv", "messages\n" + f'"{CHAT}"\n' * 2, "must be JSON"),
+        ("a.json", json.dumps({"text": {"0": "a", "1": "b"}}), 'orient="records"'),
+    ],
+    ids=["two texts", "texts by id", "unquoted commas", "turns in Python", "pandas' columns"],
+)
+def test_no_guess_is_made_that_would_lose_text(cli, tmp_path, name, content, message):
+    write(tmp_path, {name: content})
+    assert message in cli("init", "new", "--source", name)
+    with pytest.raises(InputError):
+        build(tmp_path / "new")
+
+
+@pytest.mark.parametrize(
+    "name, content, messages",
+    [
+        ("a.json", json.dumps({"test": prose(9), "train": prose(5)}), ["records: train", "not read: 'test'"]),
+        ("a.csv", "\n".join(NAMES), ["'Bana' is taken as the header"]),
+        ("a.csv", "id,opinion\n1,It was good\n", ["field: opinion", "not read: 'id'"]),
+    ],
+    ids=["two lists", "a list of names", "other columns"],
+)  # fmt: skip
+def test_a_guess_says_what_it_leaves_out(cli, tmp_path, name, content, messages):
+    write(tmp_path, {name: content})
+    said = cli("init", "new", "--source", name)
+    assert [message for message in messages if message in said] == messages
 
 
 def test_a_file_that_ingest_will_refuse_is_named_at_once(cli, tmp_path):

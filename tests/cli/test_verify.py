@@ -18,6 +18,14 @@ def test_a_sound_export_passes(export, cli):
     assert cli("verify", "-e", export) == f"{export} matches its manifest\n"
 
 
+def test_other_params_and_stray_files_do_not_stop_a_look_at_the_export(
+    export, project, cli, monkeypatch
+):
+    monkeypatch.chdir(project.set(window={"strid": 1}).with_dvc().root)
+    (export / "report.html").touch()
+    assert cli("verify") == "data/export matches its manifest\n"
+
+
 def test_every_fault_is_listed_and_the_command_fails(export, cli):
     train, valid, test = (
         export / split / "a-000000.parquet" for split in ("train", "valid", "test")

@@ -76,9 +76,9 @@ def _export(args: Namespace) -> str:
         if (folder / "manifest.json").exists() and (folder / "tokenizer").is_dir():
             return str(folder)
         if (folder / "dvc.yaml").exists() and (folder / "params.yaml").exists():
-            from tokenmill.base.params import load_params
+            from tokenmill.base.params import export_path
 
-            return str(folder / load_params(folder / "params.yaml").export.path)
+            return str(folder / export_path(folder / "params.yaml"))
     raise InputError("this is no project's folder; name an export with --export")
 
 

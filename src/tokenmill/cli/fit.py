@@ -11,6 +11,7 @@ from ruamel.yaml import YAML
 
 from tokenmill.base.errors import InputError
 from tokenmill.cli.guess import Seen, look
+from tokenmill.ingest.split_names import splits_named
 
 # With fewer documents, a share of 5% drawn by hash may well come out empty.
 FEW_DOCUMENTS = 400
@@ -27,9 +28,11 @@ def fit_params(
     params["sources"].clear()
     copies: dict[Path, Path] = {}
     said = []
-    for paths in sources:
+    for paths, held in zip(sources, _held_out(sources), strict=True):
         name = _name(paths, list(params["sources"]))
         place, seen = _find(paths, name, project)
+        if held and seen.splits == ["train"]:
+            seen.settings["files"], seen.splits = {held: seen.settings.get("files", "*")}, [held]
         entry = commented if paths is sources[-1] else yaml.map()
         _put(entry, {"path": place.as_posix(), "kind": "text"} | seen.settings)
         params["sources"][name] = entry
@@ -46,6 +49,7 @@ def fit_params(
             params["window"]["context_length"] = needed
             chosen.append(f"window.context_length: {needed}, to cut no {entry['kind']}")
         said.append(f"source {name}: {'; '.join(chosen)}")
+        said += [f"  {remark}" for remark in seen.remarks]
         if len(paths) > 1:
             copies |= {path: place / path.name for path in paths}
             said.append(f"its files are copied to {place.as_posix()}, as DVC tracks one path")
@@ -54,6 +58,13 @@ def fit_params(
     out = io.BytesIO()
     yaml.dump(params, out)
     return out.getvalue(), copies, said
+
+
+def _held_out(sources: list[list[Path]]) -> list[str | None]:
+    """Beside one to train on, a source that is named for another split holds just that."""
+    named = splits_named([paths[0].absolute().name for paths in sources])
+    held = [None if split == "train" else split for split in named]
+    return [None] * len(held) if all(held) else held
 
 
 def _yaml() -> YAML:
@@ -128,7 +139,7 @@ def _changes(seen: Seen) -> dict[str, dict[str, Any]]:
     if is_text and seen.is_list:
         changes["clean"] = {"unit": "line"}
     carved = [split for split in ("valid", "test") if split not in seen.splits]
-    if seen.trouble or not seen.whole or not carved:
+    if seen.trouble or not seen.whole or not carved or "train" not in seen.splits:
         return changes
     groups = len(set(seen.lines) if changes else seen.documents)
     if is_text and groups < 100:  # which `auto` splits by position

@@ -5,30 +5,26 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from itertools import combinations
 from pathlib import Path
-from typing import Any
 
 from tokenmill.base.errors import InputError
 from tokenmill.base.hooks import Hooks
 from tokenmill.base.packed import DamagedError
 from tokenmill.base.params import Source
-from tokenmill.ingest.chats import TURN_COLUMNS
-from tokenmill.ingest.fields import key_of
+from tokenmill.cli.columns import SIDE, Guess, Settings, are_sides, guesses, source_first
+from tokenmill.ingest.fields import fold
 from tokenmill.ingest.file import BadRecordError, File
 from tokenmill.ingest.files import Entry, list_files
 from tokenmill.ingest.job import open_input
 from tokenmill.ingest.readers import SUFFIXES, read_rows
 from tokenmill.ingest.selection import Input, select_files
+from tokenmill.ingest.shapes import TEXT_COLUMNS
 
 LOOK_BYTES = 1 << 26  # of each split's text
 ENOUGH = 10_000  # documents or lines, to judge by
+MISFITS = 100  # bad records with no good one, to give some settings up
 NO_HOOKS = Hooks({}, {})
 UNREADABLE = (InputError, BadRecordError, DamagedError)
-# What names one side of a pair, as in train.en, pt_BR or target.txt. These come first:
-SOURCE_SIDES = ["src", "source", "en", "eng", "english"]
-SIDE = r"[a-z]{2,3}(?:[-_][A-Z][A-Za-z]+)?|source|target"
 BABI = re.compile(r"1 [^\t\n]+\t[^\t\n]+\n2 ")  # numbered turns, each `user<TAB>system`
-
-Settings = dict[str, Any]
 
 
 @dataclass
@@ -36,6 +32,7 @@ class Seen:
     """What a source's files gave under some settings."""
 
     settings: Settings
+    remarks: tuple[str, ...] = ()
     splits: list[str] = field(default_factory=list)
     documents: set[int] = field(default_factory=set)  # hashes: copies share a split
     size: int = 0  # bytes of train
@@ -64,8 +61,8 @@ def look(path: Path, scratch: Path, in_order: list[str]) -> Seen:
     failures = []
     try:
         files, _ = list_files(plain, scratch)
-        for settings in _candidates(files, plain, in_order):
-            seen = _read(files, Source(path=str(path), **settings), Seen(settings))
+        for guess in _candidates(files, plain, in_order):
+            seen = _read(files, Source(path=str(path), **guess.settings), Seen(*guess))
             if seen.longest or not seen.trouble:
                 return seen
             failures.append(seen)
@@ -81,17 +78,26 @@ def _read(files: list[Entry], source: Source, seen: Seen) -> Seen:
         for split, items in inputs.items():
             _read_split(items, source, split, seen)
     except InputError as error:
-        seen.trouble = str(error)
+        seen.trouble = seen.trouble or str(error)
     if not seen.longest and not seen.trouble:
         seen.trouble = "the files hold no text"
     return seen
 
 
 def _read_split(items: list[Input], source: Source, split: str, seen: Seen) -> None:
-    size = 0
+    size = misfits = 0
+
+    def note(name: str, error: BadRecordError | DamagedError) -> None:
+        """A bad first row must not make the right settings look wrong."""
+        nonlocal misfits
+        line, misfits = getattr(error, "line", 0), misfits + 1
+        seen.trouble = seen.trouble or f"{name}{f':{line}' if line else ''}: {error}"
+        if misfits >= MISFITS and not seen.longest:
+            raise InputError(seen.trouble)
+
     for item in items:
         try:
-            for parts in _documents(item, source, split == "predict"):
+            for parts in _documents(File(item.file, source, note), item, split):
                 lengths = [len(part.encode()) for part in parts]
                 seen.longest = max(seen.longest, _most_tokens(lengths, source.kind))
                 if split == "train":
@@ -100,8 +106,8 @@ def _read_split(items: list[Input], source: Source, split: str, seen: Seen) -> N
                     seen.whole = False
                     return
         except (BadRecordError, DamagedError) as error:
-            line = getattr(error, "line", 0)
-            raise InputError(f"{item.file.name}{f':{line}' if line else ''}: {error}") from None
+            note(item.file.name, error)
+            raise InputError(seen.trouble) from None
 
 
 def _most_tokens(lengths: list[int], kind: str) -> int:
@@ -111,68 +117,44 @@ def _most_tokens(lengths: list[int], kind: str) -> int:
     return max(lengths) + 2 * (kind == "pair")
 
 
-def _documents(item: Input, source: Source, predict: bool) -> Iterator[list[str]]:
+def _documents(file: File, item: Input, split: str) -> Iterator[list[str]]:
     """Each document's parts. A text too long to hold comes as its pieces."""
-    batches, shape = open_input(File(item.file, source), item, NO_HOOKS, predict)
+    batches, shape = open_input(file, item, NO_HOOKS, split)
     for rows in batches:
-        for row in rows.values:
+        for line, row in zip(rows.lines, rows.values, strict=True):
             if isinstance(row, Iterator):
                 yield from ([piece] for piece in row)
-            else:
+                continue
+            try:
                 yield shape([row]).texts
+            except BadRecordError as error:
+                file.bad(error, line)
 
 
-def _candidates(files: list[Entry], plain: Source, in_order: list[str]) -> Iterator[Settings]:
+def _candidates(files: list[Entry], plain: Source, in_order: list[str]) -> Iterator[Guess]:
     """Settings to try, the likeliest first."""
     inputs = select_files(files, plain, NO_HOOKS).inputs
     items = [item for own in inputs.values() for item in own]
     tables = [item for item in items if item.format != "text"]
     if not tables:
-        yield from _aligned({item.file.name: item.file for item in items}, plain)
+        yield from map(Guess, _aligned({item.file.name: item.file for item in items}, plain))
         if len(in_order) == len(items) == 2 and len(inputs) == 1:
             counts = {_count_lines(item.file, plain) for item in items}
             if len(counts) == 1 and counts != {1}:
-                yield {"kind": "pair", "files": [f"/{name}" for name in in_order]}
+                yield Guess({"kind": "pair", "files": [f"/{name}" for name in in_order]})
         if BABI.match(next(File(items[0].file, plain).blocks(), "")):
-            yield {"kind": "chat", "format": "babi"}
-        yield {}
+            yield Guess({"kind": "chat", "format": "babi"})
+        yield Guess({})
         return
     if tables[0].format == "babi":
-        yield {"kind": "chat"}
-    batches = read_rows(File(tables[0].file, plain), tables[0].format, list, NO_HOOKS)
+        yield Guess({"kind": "chat"})
+    file = File(tables[0].file, plain, lambda name, error: None)  # `_read` finds the bad rows
+    batches = read_rows(file, tables[0].format, list, NO_HOOKS)
     rows = next((rows.values for rows in batches if rows.values), [""])
-    yield from _for_rows(rows, tables[0].format in ("csv", "tsv"))
-    if isinstance(rows[0], dict):
-        for key, inner in rows[0].items():
-            if isinstance(inner, list) and inner:
-                yield from ({"records": key} | s for s in _for_rows(inner[:1000], False))
-
-
-def _for_rows(rows: list[Any], may_lack_header: bool) -> Iterator[Settings]:
-    first = rows[0]
-    if isinstance(first, list) or any(key_of(first, name) for name in TURN_COLUMNS):
-        yield {"kind": "chat"}
-    if not (first and isinstance(first, dict)):
-        yield {}
-        return
-    sides = first.get("translation", first)
-    if isinstance(sides, dict) and len(sides) == 2 and _are_sides(*sides):
-        yield {"kind": "pair", "field": _source_first(*sides)}
-    yield from ({}, {"kind": "chat"}, {"kind": "pair"})
-
-    def mean_length(key: str) -> float:
-        cells = [row.get(key) for row in rows if isinstance(row, dict)]
-        return sum(len(cell) for cell in cells if isinstance(cell, str)) / len(rows)
-
-    if any(isinstance(value, list) and value for value in first.values()) and len(rows) == 1:
-        return  # a wrapper around the rows, whose own texts are a title or a version
-    if mean_length(longest := max(first, key=mean_length)):
-        if may_lack_header and len(longest.split()) > 3 and len(longest) > mean_length(longest) / 4:
-            names = [f"column{n + 1}" for n in range(len(first))]
-            if len(first) == 2 and all(len(cell.split()) > 1 for cell in first):
-                yield {"kind": "pair", "columns": names, "field": list(names)}
-            yield {"columns": names, "field": names[list(first).index(longest)]}
-        yield {"field": longest}
+    if any(fold(above.text) in ("text", *TEXT_COLUMNS) for above in file.passed_over):
+        yield Guess({})  # no title, but the header of one column with unquoted commas
+    else:
+        yield from guesses(rows, tables[0].format in ("csv", "tsv"))
 
 
 def _aligned(files: dict[str, Entry], plain: Source) -> Iterator[Settings]:
@@ -182,7 +164,7 @@ def _aligned(files: dict[str, Entry], plain: Source) -> Iterator[Settings]:
     marks = {name: re.findall(rf"(?:^|[._/])({SIDE})(?=[./]|$)", name) for name in files}
     common = {mark for own in list(marks.values())[:50] for mark in own} - SUFFIXES.keys()
     for sides in combinations(sorted(common), 2):
-        source = Source(path=plain.path, kind="pair", field=_source_first(*sides))
+        source = Source(path=plain.path, kind="pair", field=source_first(*sides))
         if not all(len(set(own) & set(sides)) == 1 for own in marks.values()):
             continue
         try:
@@ -192,18 +174,10 @@ def _aligned(files: dict[str, Entry], plain: Source) -> Iterator[Settings]:
         first = next(iter(inputs.values()))[0]
         assert first.beside
         if (
-            _are_sides(*sides)
+            are_sides(*sides)
             or _count_lines(first.file, plain) == _count_lines(first.beside, plain) > 1
         ):
             yield {"kind": "pair", "field": source.field}
-
-
-def _are_sides(*names: str) -> bool:
-    return all(re.fullmatch(SIDE, name) for name in names) and bool({*names} & {*SOURCE_SIDES})
-
-
-def _source_first(*sides: str) -> list[str]:
-    return sorted(sides, key=lambda side: side not in SOURCE_SIDES)
 
 
 def _count_lines(entry: Entry, source: Source) -> int:
