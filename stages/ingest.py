@@ -33,7 +33,7 @@ def main(params: Params, name: str) -> str:
             for portion in portions
         ]
         outcomes = run_jobs(f"ingest {name}", ingest_files, jobs, params.run)
-        tally, listed = total(portions, outcomes, unlisted + selection.unread)
+        tally, listed = total(source, portions, outcomes, unlisted + selection.unread)
     except InputError as error:
         raise InputError(f"sources.{name} ({source.path}): {error}") from None
     finally:

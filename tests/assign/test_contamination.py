@@ -52,6 +52,19 @@ def test_carved_splits_guard_every_source_that_asks(project):
     assert found == {"a.train": [THIRTEEN, "x"], "a.valid": [QUESTION], "b.train": ["y"]}
 
 
+@pytest.mark.parametrize("shard_bytes", [1 << 24, 2000])
+def test_a_record_with_a_border_inside_is_not_matched_against_itself(project, shard_bytes):
+    words = [f"w{n}" for n in range(1000)]
+    settings = {"clean": {"decontaminate": True}, "split": {"valid": 0.05, "test": 0.05}}
+    project.source("a.txt", " ".join(words), shard_bytes=shard_bytes)
+    project.source("b.jsonl", [" ".join(words[:20]), " ".join(words[-20:])])
+    project.set(split={"overrides": {"b": {"valid": 0, "test": 0}}})
+    assert assigned(project, **settings)["b.train"] == [" ".join(words[:20])]
+    project.source("a.txt", " ".join(words + words[:20]), shard_bytes=shard_bytes)
+    with pytest.raises(InputError, match="partly held out"):
+        assigned(project, **settings)
+
+
 def test_a_benchmark_leaves_held_out_text_alone_and_is_not_filtered(project):
     with_test(project, [THIRTEEN, "other"], [THIRTEEN]).source(
         "exam.jsonl", [QUESTION], benchmark=True

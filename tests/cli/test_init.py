@@ -131,6 +131,14 @@ FITS = {
         {"kind": "chat", "field": {"user": "User", "assistant": "Assistant"}},
         {"train": 18, "valid": 1, "test": 1},
     ),
+    "a label that is its column's name": (
+        {"a.csv": "comment,spam\n" + "".join(f"{text},spam\n" for text in prose(120))},
+        {"kind": "text", "field": "comment"}, {"train": 108, "valid": 6, "test": 6},
+    ),
+    "an array with an odd first row": (
+        {"a.json": json.dumps([{"gist": t, "by": ["Someone"]} for t in ["-", *prose(119)]])},
+        {"kind": "text", "field": "gist"}, {"train": 108, "valid": 6, "test": 6},
+    ),
     "lists for columns": (
         {"a.json": json.dumps({"title": ["A"] * 120, "text": prose(120)})},
         {"kind": "text", "records": "text"}, {"train": 108, "valid": 6, "test": 6},
@@ -184,8 +192,21 @@ def test_a_source_named_test_is_not_trained_on(cli, tmp_path):
     rows = [{"text": text} for text in prose(130)]
     write(tmp_path, {"train.jsonl": jsonl(rows[:120]), "test.jsonl": jsonl(rows[120:])})
     cli("init", "new", "--source", "train.jsonl", "--source", "test.jsonl")
-    splits = build(tmp_path / "new").manifest["sources"]["test"]["splits"]
-    assert {split: counts["documents"] for split, counts in splits.items()} == {"test": 10}
+    sources = build(tmp_path / "new").manifest["sources"]
+    assert {name: list(source["splits"]) for name, source in sources.items()} == {
+        "corpus": ["train", "valid"], "test": ["test"],
+    }  # fmt: skip
+    write(tmp_path, {"books.jsonl": jsonl(rows), "dev_blog.jsonl": jsonl(rows)})
+    assert "files" not in cli(
+        "init", "other", "--source", "books.jsonl", "--source", "dev_blog.jsonl"
+    )
+
+
+def test_rows_that_name_their_splits_keep_their_kind(cli, tmp_path):
+    write(tmp_path, {"a.jsonl": jsonl({"messages": CHAT, "split": s} for s in ("train", "test"))})
+    said = cli("init", "new", "--source", "a.jsonl")
+    assert "kind: chat" in said
+    assert "would be pooled" in said
 
 
 def test_a_bad_first_row_does_not_change_the_kind(cli, tmp_path):
@@ -201,11 +222,21 @@ def test_a_bad_first_row_does_not_change_the_kind(cli, tmp_path):
     [
         ("a.csv", "English,French\n" + "Good day,Bonjour\nThanks,Merci\n", "set `field`"),
         ("a.json", json.dumps(dict(zip("abc", prose(3), strict=True))), "set `field`"),
+        ("a.jsonl", jsonl({"a": t, "b": t, "tags": ["x"]} for t in prose(3)), "set `field`"),
+        ("a.jsonl", jsonl([{"messages": [{"role": "Ann", "content": "Hi"}]}]), "unknown role"),
         ("a.csv", "text\nI liked it, truly\nNot bad, I think\n", "put quotes around"),
         ("a.csv", "messages\n" + f'"{CHAT}"\n' * 2, "must be JSON"),
         ("a.json", json.dumps({"text": {"0": "a", "1": "b"}}), 'orient="records"'),
     ],
-    ids=["two texts", "texts by id", "unquoted commas", "turns in Python", "pandas' columns"],
+    ids=[
+        "two texts",
+        "texts by id",
+        "texts and tags",
+        "odd roles",
+        "unquoted commas",
+        "turns in Python",
+        "pandas' columns",
+    ],
 )
 def test_no_guess_is_made_that_would_lose_text(cli, tmp_path, name, content, message):
     write(tmp_path, {name: content})

@@ -27,8 +27,8 @@ def test_files_come_in_one_order_and_each_one_not_read_is_listed(ingest):
         ["c4-train-00000-of-00002.txt", "c4-validation.0.txt", "Test_2016_flickr.txt"],
         ["dstc2-trn.txt", "dstc2-dev.txt", "dstc2-tst.txt"],
         ["training/sft_train.txt", "training/sft_val.txt", "training/sft_test.txt"],
-        ["imdb_train_clean.txt", "imdb_dev_raw.txt", "imdb_test_clean.txt"],
-        ["trainData.txt", "myValData.txt", "testData.txt"],
+        ["imdb_train_clean.txt", "imdb_dev_clean.txt", "imdb_test_clean.txt"],
+        ["trainData.txt", "valData.txt", "testData.txt"],
     ],
 )
 def test_names_that_plainly_give_splits_are_taken_so(ingest, names):
@@ -44,10 +44,20 @@ def test_a_word_inside_a_title_or_a_lone_file_gives_no_split(ingest):
     assert ingest({"test.txt": "x"}, path="data/raw/test.txt")["split"] == ["train"]
 
 
-def test_a_folder_of_all_the_files_gives_their_split_unless_they_give_their_own(ingest):
-    assert ingest({"test/a.txt": "x", "test/b.txt": "x"})["split"] == ["test"] * 2
-    with pytest.raises(InputError, match=r"train/test\.txt is named like a ready-made split"):
-        ingest({"train/a.txt": "x", "train/test.txt": "x"})
+@pytest.mark.parametrize(
+    "splits",
+    [
+        {"test/a.txt": "test", "test/b.txt": "test"},
+        {"train/Apple.txt": "train", "train/Blood test.txt": "train"},
+        {"train/a.txt": "train", "train/test.txt": "test"},
+        {"train/train.txt": "train", "train/my_valid.txt": "valid"},
+        {f"{n}/training/{split}.txt": split for n in ("de", "en") for split in ("train", "test")},
+        {"train/a.txt": "train", "test/a_train.txt": "test", "test/a_test.txt": "test"},
+    ],
+)
+def test_a_folder_gives_the_split_unless_it_plainly_holds_several(ingest, splits):
+    got = ingest(dict.fromkeys(splits, "x"))
+    assert dict(zip(got["file"], got["split"], strict=True)) == splits
 
 
 def test_if_only_some_names_give_splits_the_error_has_the_line_to_paste(ingest):

@@ -40,6 +40,14 @@ def test_a_page_with_few_links_keeps_all_but_its_navigation(ingest):
     assert ingest({"a.html": page}).texts == ["Tïtle\n\nLoose words\n\nSame\n\nSame"]
 
 
+def test_a_page_with_no_body_tag_keeps_its_text_and_its_blocks_apart(ingest):
+    page = (
+        "<!doctype html><title>T</title><header>Head</header><main>Main</main>"
+        "<details><summary>Q?</summary><ruby>漢<rp>(</rp><rt>kan</rt><rp>)</rp></ruby></details><p>End"
+    )
+    assert ingest({"a.html": page}).texts == ["Head\n\nMain\n\nQ?\n\n漢\n\nEnd"]
+
+
 def test_a_page_that_nests_too_deeply_is_not_cut_short(ingest):
     with pytest.raises(InputError, match="cannot be read as HTML"):
         ingest({"a.html": "<div>word " * 5000})
@@ -58,6 +66,16 @@ def test_word_gives_tables_in_place_and_tracked_changes_as_accepted(ingest):
     edited.append(parse_xml(f"<w:ins {nsdecls('w')}><w:r><w:t>new</w:t></w:r></w:ins>"))
     document.add_table(1, 1).cell(0, 0).text = "cell"
     assert ingest({"a.docx": word(["end"], document)}).texts == ["A new\n\ncell\n\nend"]
+
+
+def test_word_keeps_equations_and_parts_words_at_a_page_break(ingest):
+    document = docx.Document()
+    paragraph = document.add_paragraph("So ")
+    paragraph._p.append(parse_xml(f"<m:oMath {nsdecls('m')}><m:r><m:t>E=mc</m:t></m:r></m:oMath>"))
+    paragraph.add_run().add_break(docx.enum.text.WD_BREAK.PAGE)
+    paragraph.add_run("holds")
+    document.add_page_break()
+    assert ingest({"a.docx": word(["end"], document)}).texts == ["So E=mc\nholds\n\nend"]
 
 
 def test_an_epub_keeps_entities_breaks_and_code(ingest):

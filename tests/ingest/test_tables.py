@@ -128,7 +128,7 @@ def test_each_sheet_with_the_columns_is_read_and_the_others_are_listed(ingest):
 def test_rows_that_name_their_splits_are_not_pooled_and_where_picks_some(ingest, suffix):
     splits = ["train"] * 2001 + ["test"]
     rows = [{"text": f"t{n}", "Split": split, "odd": n % 2} for n, split in enumerate(splits)]
-    with pytest.raises(InputError, match=r"'Split' has 'test', 'train'.*`where: \{Split"):
+    with pytest.raises(InputError, match=r"'split' has 'test', 'train'.*`where: \{split: test"):
         ingest({f"a.{suffix}": WRITERS[suffix](rows)}, on_error="skip")
     got = ingest(where={"split": "test"}, files={"test": "*"})
     assert (got.texts, got["split"]) == (["t2001"], ["test"])
@@ -140,12 +140,26 @@ def test_rows_that_name_their_splits_are_not_pooled_and_where_picks_some(ingest,
         ingest(where={"lang": "en"})
 
 
+def test_files_whose_rows_name_different_splits_are_not_pooled(ingest):
+    files = {"a.csv": "text,split\na,Train\n", "b.csv": "text,split\nb,Dev\n"}
+    with pytest.raises(InputError, match=r"`where: \{split: Dev\}, files: \{valid: "):
+        ingest(files, shard_bytes=1)
+    assert ingest(where={"split": ["train", "dev"]}).texts == ["a", "b"]
+
+
+def test_where_takes_a_value_however_it_is_spelled(ingest):
+    table = "text,stars,ok,town\na,5.0,True,Zu\u0308rich\nb,5.5,true,Zürich\nc,-5,true,Zürich\n"
+    assert ingest({"a.csv": table}, where={"stars": 5, "ok": True, "town": "zürich"}).texts == ["a"]
+
+
 def test_sheets_named_for_splits_are_not_pooled(ingest):
     book = workbook(Train=[["text"], ["a"]], Test=[["text"], ["b"]])
-    with pytest.raises(InputError, match="'Train', 'Test' are named like splits"):
+    with pytest.raises(InputError, match=r"'Train', 'Test' are named like splits.*`sheet: Test, "):
         ingest({"a.xlsx": book}, on_error="skip")
     got = ingest(sheet="Test", files={"test": "*"})
     assert (got.texts, got["split"]) == (["b"], ["test"])
+    book = workbook(Sales=[["text"], ["a"]], Dev=[["text"], ["b"]])
+    assert ingest({"a.xlsx": book}).texts == ["a", "b"]
 
 
 def test_a_saved_datasets_folder_gives_its_splits(ingest):

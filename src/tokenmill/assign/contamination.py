@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
+import msgspec
 import numpy as np
 import pyarrow as pa
 
@@ -16,35 +17,71 @@ from tokenmill.base.shards import read_cleaned, read_table, write_table
 from tokenmill.base.words import BOILERPLATE, Words, blocks, joined_texts
 from tokenmill.format import TEST, TRAIN, VALID
 
-Selection = list[tuple[Shard, Array]]  # shards, each with a mask of its records
+Spans = dict[int, tuple[int, int | None]]  # the first character and the end, by row
+
+
+class Chosen(msgspec.Struct, frozen=True):
+    """Some of a shard's records. Of one that has a border inside, only these characters."""
+
+    bits: bytes
+    spans: Spans
+
+    @staticmethod
+    def of(mask: Array, spans: Spans) -> "Chosen":
+        return Chosen(np.packbits(mask).tobytes(), spans)
+
+    def read(self, cleaned: Path, ingested: Path) -> tuple[pa.Table, Array]:
+        """Those records, and their mask."""
+        records = read_cleaned(cleaned, ingested)
+        if self.spans:
+            texts, place = records["texts"].to_pylist(), records.schema.get_field_index("texts")
+            for row, span in self.spans.items():
+                texts[row] = [texts[row][0][slice(*span)]]
+            records = records.set_column(place, "texts", pa.array(texts))
+        mask = _unpack(self.bits, len(records))
+        return records.filter(mask), mask
 
 
 def like_benchmarks(table: SideTable, benchmarks: list[Shard], params: Params) -> Array:
     """A mask of the training records that share an n-gram with a `benchmark` source."""
-    unseen = [
-        (shard, np.ones(read_table(shard.under(CLEANED)).num_rows, bool)) for shard in benchmarks
-    ]
+    sizes = {shard: read_table(shard.under(CLEANED)).num_rows for shard in benchmarks}
+    unseen = {shard: Chosen.of(np.ones(size, bool), {}) for shard, size in sizes.items() if size}
     return _contaminated(table, "benchmarks", unseen, set(params.exported), params)
 
 
 def like_held_out(table: SideTable, asked: set[str], params: Params) -> Array:
     """Those of the `asked` sources that share an n-gram with any source's valid or test."""
-    held = np.isin(table.last_splits(), (VALID, TEST))
-    unseen = [(shard, held[rows]) for shard, rows in table.each()]
+    unseen = {}
+    for shard, rows in table.each():
+        held, ends = np.isin(table.split[rows], (VALID, TEST)), _ends_of_train(table, rows)
+        held[list(ends)] = True
+        if held.any():
+            unseen[shard] = Chosen.of(held, {row: (end, None) for row, end in ends.items()})
     return _contaminated(table, "valid and test", unseen, asked, params)
 
 
+def _ends_of_train(table: SideTable, rows: slice) -> dict[int, int]:
+    """The character at which train ends, for each of a shard's records that has that inside."""
+    return {
+        row - int(rows.start): character
+        for (row, _), character in sorted(table.borders.items(), reverse=True)
+        if rows.start <= row < rows.stop and table.split[row] == TRAIN
+    }
+
+
 def _contaminated(
-    table: SideTable, label: str, unseen: Selection, sources: set[str], params: Params
+    table: SideTable, label: str, unseen: dict[Shard, Chosen], sources: set[str], params: Params
 ) -> Array:
     found = np.zeros(len(table.split), bool)
-    unseen = [(shard, mask) for shard, mask in unseen if mask.any()]
     if not unseen:
         return found
 
-    def args(shard: Shard, mask: Array) -> tuple[Path, Path, bytes, int]:
-        packed = np.packbits(mask).tobytes()
-        return shard.under(CLEANED), shard.under(INGESTED), packed, params.clean.ngram_words
+    def args(shard: Shard, chosen: Chosen) -> tuple[Path, Path, Chosen, int]:
+        return shard.under(CLEANED), shard.under(INGESTED), chosen, params.clean.ngram_words
+
+    def train_in(rows: slice) -> Chosen:
+        spans: Spans = {row: (0, end) for row, end in _ends_of_train(table, rows).items()}
+        return Chosen.of(table.split[rows] == TRAIN, spans)
 
     training = [
         (shard, rows)
@@ -52,14 +89,14 @@ def _contaminated(
         if shard.source in sources and (table.split[rows] == TRAIN).any()
     ]
     with scratch_folder() as scratch:
-        paths = [shard.under(scratch) for shard, _ in unseen]
-        jobs = [Job(args(*chosen), path) for chosen, path in zip(unseen, paths, strict=True)]
+        jobs = [Job(args(shard, chosen), shard.under(scratch)) for shard, chosen in unseen.items()]
         run_jobs(f"n-grams of {label}", collect_ngrams, jobs, params.run, memo=False)
+        paths = [shard.under(scratch) for shard in unseen]
         ngrams = np.concatenate([numbers(read_table(path)["ngram"]).copy() for path in paths])
         ngrams.sort()
         write_table(known := scratch / "ngrams.arrow", pa.table({"ngram": ngrams}))
         del ngrams
-        jobs = [Job((*args(shard, table.split[rows] == TRAIN), known)) for shard, rows in training]
+        jobs = [Job((*args(shard, train_in(rows)), known)) for shard, rows in training]
         results = run_jobs(f"overlap with {label}", find_ngrams, jobs, params.run)
     for (_, rows), packed in zip(training, results, strict=True):
         found[rows] = _unpack(packed, rows.stop - rows.start)
@@ -76,20 +113,18 @@ def _contaminated(
     return found
 
 
-def collect_ngrams(folder: Path, cleaned: Path, ingested: Path, chosen: bytes, n: int) -> None:
-    records = read_cleaned(cleaned, ingested)
-    each = [ngrams for ngrams, *_ in _ngrams(records.filter(_unpack(chosen, len(records))), n)]
+def collect_ngrams(folder: Path, cleaned: Path, ingested: Path, chosen: Chosen, n: int) -> None:
+    each = [ngrams for ngrams, *_ in _ngrams(chosen.read(cleaned, ingested)[0], n)]
     write_table(folder / "ngrams", pa.table({"ngram": distinct(np.concatenate(each))}))
 
 
 def find_ngrams(
-    _: Path, cleaned: Path, ingested: Path, chosen: bytes, n: int, known: Path
+    _: Path, cleaned: Path, ingested: Path, chosen: Chosen, n: int, known: Path
 ) -> bytes:
     """Which of the chosen records have a part in a known n-gram, a bit for each record."""
-    records, ordered = read_cleaned(cleaned, ingested), numbers(read_table(known)["ngram"])
-    mask = _unpack(chosen, len(records))
-    rows, found = np.flatnonzero(mask), np.zeros(len(records), bool)
-    for ngrams, first, last in _ngrams(records.filter(mask), n):
+    (records, mask), ordered = chosen.read(cleaned, ingested), numbers(read_table(known)["ngram"])
+    rows, found = np.flatnonzero(mask), np.zeros(len(mask), bool)
+    for ngrams, first, last in _ngrams(records, n):
         shared = among(ngrams, ordered)
         found[rows[ranges(first[shared], last[shared] - first[shared] + 1)]] = True
     return np.packbits(found).tobytes()

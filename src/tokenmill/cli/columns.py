@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any, NamedTuple
 
 from tokenmill.ingest.chats import TURN_COLUMNS
-from tokenmill.ingest.fields import key_of, listing
+from tokenmill.ingest.fields import fold, key_of, listing
 from tokenmill.ingest.split_names import split_named
 
 # What names one side of a pair, as in train.en, pt_BR or target.txt. These come first:
@@ -25,11 +25,17 @@ def guesses(rows: list[Any], may_lack_header: bool) -> Iterator[Guess]:
     """Settings to try on rows like these, the likeliest first."""
     first = rows[0]
     yield from map(Guess, _by_names(first))
-    if first and isinstance(first, dict):
-        # The texts of a wrapper around the rows are a title or a version.
-        if len(rows) > 1 or not any(isinstance(value, list) and value for value in first.values()):
-            yield from _by_lengths([row for row in rows if isinstance(row, dict)], may_lack_header)
-        yield from _wrapped(first)
+    if not (first and isinstance(first, dict)):
+        return
+    rows = [row for row in rows if isinstance(row, dict)]
+    if key := _wrapped_list(rows):
+        unread = _not_read([other for other in first if other != key])
+        for settings, remarks in guesses(first[key][:1000], False):
+            # Turns that do not read as a chat are a fault to name, and no list of texts.
+            if settings.get("kind") == "chat" or fold(key) not in TURN_COLUMNS:
+                yield Guess({"records": key} | settings, unread + remarks)
+    else:
+        yield from _by_lengths(rows, may_lack_header)
 
 
 def are_sides(*names: str) -> bool:
@@ -55,14 +61,14 @@ def _by_names(row: Any) -> Iterator[Settings]:
         yield {"kind": "chat", "field": roles}
 
 
-def _wrapped(wrapper: dict[str, Any]) -> Iterator[Guess]:
-    """The rows are in the list named for training, else in the largest."""
-    lists = {key: inner for key, inner in wrapper.items() if isinstance(inner, list) and inner}
-    if lists:
-        key = max(lists, key=lambda key: (split_named(key) == "train", len(str(lists[key]))))
-        unread = _not_read([other for other in lists if other != key])
-        for settings, remarks in guesses(lists[key][:1000], False):
-            yield Guess({"records": key} | settings, unread + remarks)
+def _wrapped_list(rows: list[dict[str, Any]]) -> str | None:
+    """Where lists far outweigh the texts beside them: that named for training, else the largest."""
+    lists = [key for key, inner in rows[0].items() if isinstance(inner, list) and inner]
+    sizes = {key: sum(len(str(row.get(key))) for row in rows) for key in lists}
+    texts = sum(len(cell) for row in rows for cell in row.values() if isinstance(cell, str))
+    if sum(sizes.values()) <= 2 * texts:
+        return None
+    return max(sizes, key=lambda key: (split_named(key) == "train", sizes[key]))
 
 
 def _by_lengths(rows: list[dict[str, Any]], may_lack_header: bool) -> Iterator[Guess]:
@@ -70,9 +76,7 @@ def _by_lengths(rows: list[dict[str, Any]], may_lack_header: bool) -> Iterator[G
     cells = {key: [row[key] for row in rows if isinstance(row.get(key), str)] for key in rows[0]}
     sizes = {key: sum(map(len, own)) for key, own in cells.items()}
     longest, *others = sorted(sizes, key=lambda key: -sizes[key])
-    if not sizes[longest] or (
-        key_of(dict.fromkeys(TURN_COLUMNS), longest) and _are_lists(cells[longest])
-    ):
+    if not sizes[longest] or (fold(longest) in TURN_COLUMNS and _are_lists(cells[longest])):
         return
     names, settings = {key: key for key in cells}, {}
     remarks: tuple[str, ...] = ()
@@ -91,7 +95,8 @@ def _by_lengths(rows: list[dict[str, Any]], may_lack_header: bool) -> Iterator[G
 def _names_are_data(cells: dict[str, list[str]], longest: str) -> bool:
     """Whether what was read as the header looks like the rows under it."""
     numeric = [key for key, own in cells.items() if own and all(map(NUMBER.fullmatch, own))]
-    if any(not NUMBER.fullmatch(key) for key in numeric):
+    one_word = longest.isidentifier() and longest.isascii() and _are_phrases(cells[longest])
+    if one_word or any(not NUMBER.fullmatch(key) for key in numeric):
         return False
     labelled = any(key in own for key, own in cells.items()) and longest not in cells[longest]
     mean = sum(map(len, cells[longest])) / len(cells[longest])

@@ -11,7 +11,7 @@ from ruamel.yaml import YAML
 
 from tokenmill.base.errors import InputError
 from tokenmill.cli.guess import Seen, look
-from tokenmill.ingest.split_names import splits_named
+from tokenmill.ingest.split_names import WORDS, held_out_among, splits_named
 
 # With fewer documents, a share of 5% drawn by hash may well come out empty.
 FEW_DOCUMENTS = 400
@@ -28,7 +28,8 @@ def fit_params(
     params["sources"].clear()
     copies: dict[Path, Path] = {}
     said = []
-    for paths, held in zip(sources, _held_out(sources), strict=True):
+    given = _held_out(sources)
+    for paths, held in zip(sources, given, strict=True):
         name = _name(paths, list(params["sources"]))
         place, seen = _find(paths, name, project)
         if held and seen.splits == ["train"]:
@@ -40,7 +41,7 @@ def fit_params(
         chosen = [f"{key}: {value}" for key, value in ({"kind": "text"} | seen.settings).items()]
         if len(seen.splits) > 1:
             chosen.append(f"ready-made splits {', '.join(seen.splits)}")
-        for section, values in _changes(seen).items():
+        for section, values in _changes(seen, given).items():
             chosen += [f"{section}.{key}: {value}" for key, value in values.items()]
             if len(sources) > 1:
                 values = {"overrides": params[section].get("overrides", {}) | {name: values}}
@@ -61,9 +62,11 @@ def fit_params(
 
 
 def _held_out(sources: list[list[Path]]) -> list[str | None]:
-    """Beside one to train on, a source that is named for another split holds just that."""
-    named = splits_named([paths[0].absolute().name for paths in sources])
-    held = [None if split == "train" else split for split in named]
+    """The split that each source is: by its whole name, or by a part if another says train."""
+    names = [paths[0].absolute().name for paths in sources]
+    plain = [name for name in names if name.lower().split(".")[0] in WORDS] + held_out_among(names)
+    named = zip(names, splits_named(names), strict=True)
+    held = [split if name in plain and split != "train" else None for name, split in named]
     return [None] * len(held) if all(held) else held
 
 
@@ -132,23 +135,23 @@ def _place(path: Path, project: Path) -> Path:
     return source.relative_to(root) if source.is_relative_to(root) else source
 
 
-def _changes(seen: Seen) -> dict[str, dict[str, Any]]:
-    """Values that differ from the defaults, by section."""
+def _changes(seen: Seen, given: list[str | None]) -> dict[str, dict[str, Any]]:
+    """Values that differ from the defaults, by section. Other sources are the splits `given`."""
     changes: dict[str, dict[str, Any]] = {}
     is_text = seen.settings.get("kind", "text") == "text"
     if is_text and seen.is_list:
         changes["clean"] = {"unit": "line"}
     carved = [split for split in ("valid", "test") if split not in seen.splits]
-    if seen.trouble or not seen.whole or not carved or "train" not in seen.splits:
+    if not carved or "train" not in seen.splits:
         return changes
-    groups = len(set(seen.lines) if changes else seen.documents)
-    if is_text and groups < 100:  # which `auto` splits by position
-        if seen.size < LITTLE_TEXT:
-            changes["split"] = dict.fromkeys(carved, 0)
-    elif groups < FEW_DOCUMENTS:
-        count = max(round(groups / 20), 1) if groups > len(carved) else 0
-        changes["split"] = dict.fromkeys(carved, count)
-    return changes
+    groups, sizes = len(set(seen.lines) if changes else seen.documents), {}
+    if seen.whole and not seen.trouble:
+        if is_text and groups < 100:  # which `auto` splits by position
+            sizes = dict.fromkeys(carved, 0) if seen.size < LITTLE_TEXT else {}
+        elif groups < FEW_DOCUMENTS:
+            sizes = dict.fromkeys(carved, max(round(groups / 20), 1) if groups > len(carved) else 0)
+    sizes |= {split: 0 for split in carved if split in given}
+    return changes | {"split": sizes} if sizes else changes
 
 
 def _context_length(seen: Seen) -> int:

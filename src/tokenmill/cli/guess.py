@@ -3,8 +3,9 @@
 import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
-from itertools import combinations
+from itertools import combinations, islice
 from pathlib import Path
+from typing import Any
 
 from tokenmill.base.errors import InputError
 from tokenmill.base.hooks import Hooks
@@ -18,6 +19,7 @@ from tokenmill.ingest.job import open_input
 from tokenmill.ingest.readers import SUFFIXES, read_rows
 from tokenmill.ingest.selection import Input, select_files
 from tokenmill.ingest.shapes import TEXT_COLUMNS
+from tokenmill.ingest.where import refuse_to_pool
 
 LOOK_BYTES = 1 << 26  # of each split's text
 ENOUGH = 10_000  # documents or lines, to judge by
@@ -38,6 +40,7 @@ class Seen:
     size: int = 0  # bytes of train
     longest: int = 0  # the most tokens that a chat, or a side of a pair, can need
     lines: list[str] = field(default_factory=list)  # the first of its plain text files
+    split_cells: set[str] = field(default_factory=set)
     whole: bool = True  # else only the first LOOK_BYTES were read
     trouble: str = ""  # why ingest will stop
 
@@ -77,6 +80,7 @@ def _read(files: list[Entry], source: Source, seen: Seen) -> Seen:
         seen.splits = list(inputs)
         for split, items in inputs.items():
             _read_split(items, source, split, seen)
+        refuse_to_pool(seen.split_cells, source)
     except InputError as error:
         seen.trouble = seen.trouble or str(error)
     if not seen.longest and not seen.trouble:
@@ -96,8 +100,10 @@ def _read_split(items: list[Input], source: Source, split: str, seen: Seen) -> N
             raise InputError(seen.trouble)
 
     for item in items:
+        file = File(item.file, source, note)
+        file.split_cells = seen.split_cells
         try:
-            for parts in _documents(File(item.file, source, note), item, split):
+            for parts in _documents(file, item, split):
                 lengths = [len(part.encode()) for part in parts]
                 seen.longest = max(seen.longest, _most_tokens(lengths, source.kind))
                 if split == "train":
@@ -150,11 +156,17 @@ def _candidates(files: list[Entry], plain: Source, in_order: list[str]) -> Itera
         yield Guess({"kind": "chat"})
     file = File(tables[0].file, plain, lambda name, error: None)  # `_read` finds the bad rows
     batches = read_rows(file, tables[0].format, list, NO_HOOKS)
-    rows = next((rows.values for rows in batches if rows.values), [""])
+    rows: list[Any] = []
+    try:
+        for batch in islice(batches, 8):
+            rows += batch.values
+    except UNREADABLE:
+        if not rows:
+            raise
     if any(fold(above.text) in ("text", *TEXT_COLUMNS) for above in file.passed_over):
         yield Guess({})  # no title, but the header of one column with unquoted commas
     else:
-        yield from guesses(rows, tables[0].format in ("csv", "tsv"))
+        yield from guesses(rows or [""], tables[0].format in ("csv", "tsv"))
 
 
 def _aligned(files: dict[str, Entry], plain: Source) -> Iterator[Settings]:

@@ -53,7 +53,9 @@ class File:
     ) -> None:
         self.entry, self.name, self.source, self.span = entry, entry.name, source, span
         self.on_bad = on_bad
-        self.chunks_read = self.unwanted = 0  # the latter counts rows that `where` leaves out
+        self.chunks_read = 0
+        self.unwanted = 0  # rows that `where` leaves out
+        self.split_cells: set[str] = set()  # the names of splits that its rows hold
         self.suffix, self.codec = suffixes(entry.name)
         self.passed_over: list[Excerpt] = []
 

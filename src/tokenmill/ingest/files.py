@@ -10,7 +10,6 @@ from itertools import pairwise
 from pathlib import Path
 
 import msgspec
-from pathspec import GitIgnoreSpec
 
 from tokenmill.base.errors import InputError
 from tokenmill.base.excerpts import Excerpt
@@ -70,19 +69,18 @@ def list_files(source: Source, scratch: Path) -> tuple[list[Entry], list[Excerpt
     return files, sorted(lister.left_out, key=lambda excerpt: excerpt.file)
 
 
-def _dvcignore(folder: Path) -> Callable[[str], bool]:
-    """Whether DVC passes over a name in a source's folder, and so would miss edits to it."""
-    folder, specs = Path(os.path.abspath(folder)), []  # noqa: PTH100 (as DVC, it follows no link)
-    for above in folder.parents:
-        if above.is_relative_to(Path.cwd()) and (rules := above / ".dvcignore").is_file():
-            lines = map(str.strip, rules.read_text("utf-8").splitlines())
-            specs.append((folder.relative_to(above).as_posix(), GitIgnoreSpec.from_lines(lines)))
+def _watched(folder: Path) -> Callable[[Path], bool]:
+    """Whether DVC sees edits to a file in a source's folder, given the .dvcignore files."""
+    root, folder = Path.cwd(), Path(os.path.abspath(folder))  # noqa: PTH100 (it follows no link)
+    files = [above / ".dvcignore" for above in folder.parents if above.is_relative_to(root)]
+    rules = {line for file in files if file.is_file() for line in file.read_bytes().splitlines()}
+    if all(rule in (b"", b"__pycache__") or rule.startswith(b"#") for rule in rules):
+        return lambda path: True  # before the imports, which would double this stage's start-up
+    from dvc.fs import localfs
+    from dvc.ignore import DvcIgnoreFilter
 
-    def ignored(name: str) -> bool:
-        verdicts = (spec.check_file(f"{inside}/{name}").include for inside, spec in specs)
-        return next((verdict for verdict in verdicts if verdict is not None), False)
-
-    return ignored
+    seen = set(DvcIgnoreFilter(localfs, str(root)).find(localfs, str(folder)))
+    return lambda path: os.path.abspath(path) in seen  # noqa: PTH100
 
 
 def _portable(name: str) -> str:
@@ -93,7 +91,7 @@ def _portable(name: str) -> str:
 class _Lister:
     def __init__(self, source: Source, scratch: Path) -> None:
         self.source, self.scratch = source, scratch
-        self.excluded, self.ignored = matcher(source.exclude), _dvcignore(Path(source.path))
+        self.excluded, self.watched = matcher(source.exclude), _watched(Path(source.path))
         self.left_out: list[Excerpt] = []
         self.unpacked = 0
 
@@ -110,7 +108,7 @@ class _Lister:
             if not self.wanted(name, item.name):
                 continue
             path = folder / item.name
-            if self.ignored(name + "/" * item.is_dir()):
+            if item.is_file() and not self.watched(path):
                 self.left_out.append(unread(name, "it matches .dvcignore"))
             elif item.is_file():
                 yield from self.expand(Entry(name, path, item.stat().st_size))

@@ -20,7 +20,7 @@ from tokenmill.ingest.readers import read_rows
 from tokenmill.ingest.readers.lines import read_aligned
 from tokenmill.ingest.selection import Input
 from tokenmill.ingest.shapes import Shaper
-from tokenmill.ingest.where import NOT_WANTED, matching, of_one_split
+from tokenmill.ingest.where import NOT_WANTED, matching, noting_splits, refuse_to_pool
 from tokenmill.ingest.writer import ShardWriter
 
 
@@ -29,6 +29,7 @@ class Outcome(msgspec.Struct):
     tally: Tally
     skipped: list[Excerpt]
     passed_over: list[Excerpt]
+    split_cells: list[str]
 
 
 def reading_params(source: Source) -> Source:
@@ -44,7 +45,8 @@ def ingest_files(
         job.read(item)
     job.writer.flush()
     job.tally.kept = job.writer.documents
-    return Outcome(job.writer.shards, job.tally, job.skipped, job.passed_over)
+    cells = sorted(job.split_cells)
+    return Outcome(job.writer.shards, job.tally, job.skipped, job.passed_over, cells)
 
 
 def open_input(file: File, item: Input, hooks: Hooks, split: str) -> tuple[Iterator[Rows], Shaper]:
@@ -59,7 +61,7 @@ def open_input(file: File, item: Input, hooks: Hooks, split: str) -> tuple[Itera
         batches = read_rows(file, item.format, shape.columns, hooks)
     batches = _unwrapped(batches, file, source.records) if source.records else batches
     batches = matching(batches, file) if source.where else batches
-    return of_one_split(batches, file) if split == "train" else batches, shape
+    return noting_splits(batches, file) if split == "train" else batches, shape
 
 
 def _unwrapped(batches: Iterator[Rows], file: File, key: str) -> Iterator[Rows]:
@@ -80,6 +82,7 @@ class _Job:
         self.tally = Tally("documents")
         self.skipped: list[Excerpt] = []
         self.passed_over: list[Excerpt] = []
+        self.split_cells: set[str] = set()
 
     def skip(self, file: str, error: BadRecordError) -> None:
         if self.source.on_error == "fail":
@@ -102,6 +105,7 @@ class _Job:
             reason = "unreadable files" if self.writer.documents == before else "rests of files"
             self.skip(file.name, BadRecordError(reason, str(error), getattr(error, "line", 0)))
         self.passed_over += file.passed_over
+        self.split_cells |= file.split_cells
         self.tally.came += file.unwanted
         self.tally.drop(NOT_WANTED, file.unwanted)
 
@@ -131,9 +135,10 @@ class _Job:
 
 
 def total(
-    portions: list[Portion], outcomes: list[Outcome], unread: list[Excerpt]
+    source: Source, portions: list[Portion], outcomes: list[Outcome], unread: list[Excerpt]
 ) -> tuple[Tally, list[Excerpt]]:
     """A source's accounts, and all that was not read. No ready-made split may be empty."""
+    refuse_to_pool({cell for outcome in outcomes for cell in outcome.split_cells}, source)
     tally = Tally("documents")
     files = [
         file for portion in portions for item in portion.inputs for file in (item.file, item.beside)

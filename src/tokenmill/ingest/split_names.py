@@ -1,15 +1,14 @@
 """Tell the ready-made splits from the names of files, folders and sheets."""
 
-import posixpath
 import re
 from collections import defaultdict
 
-_WORDS = {
+WORDS = {
     "train": "train", "training": "train", "trn": "train",
     "valid": "valid", "validation": "valid", "val": "valid", "dev": "valid",
     "test": "test", "testing": "test", "tst": "test", "predict": "predict",
 }  # fmt: skip
-_WORD = f"({'|'.join(_WORDS)})(?:set)?"
+_WORD = f"({'|'.join(WORDS)})(?:set)?"
 # A split's word stands alone between dots or slashes, else it ends or opens such a piece.
 _NAMINGS = [
     re.compile(rf"(?:^|[/.]){_WORD}(?=[/.]|$)"),
@@ -23,7 +22,7 @@ def split_named(name: str) -> str | None:
     """The split that a name plainly gives: "wiki.dev.txt", not "a-train-ride.txt"."""
     for naming in _NAMINGS:
         if found := naming.search(name.lower()):
-            return _WORDS[found[1]]
+            return WORDS[found[1]]
     return None
 
 
@@ -33,19 +32,37 @@ def splits_named(names: list[str]) -> list[str | None]:
     >>> splits_named(["training/a_train_b.txt", "training/a_test_b.txt"])
     ['train', 'test']
     """
-    folder = posixpath.commonprefix(names).rpartition("/")[0]
-    inner = [name.removeprefix(f"{folder}/") for name in names]
-    plain, by_word = list(map(split_named, inner)), _by_one_word(inner)
-    if by_word and not all(plain):
-        return [split or by_word.get(name) for name, split in zip(inner, plain, strict=True)]
-    return plain if any(plain) or not folder else list(map(split_named, names))
+    splits, contrasted = list(map(split_named, names)), _by_contrast(names)
+    for place, name in enumerate(names):
+        if splits[place] in (None, "train"):
+            splits[place] = contrasted.get(name, splits[place])
+    if set(splits) != {"train"}:
+        return splits
+    # Then a folder such as training/ may hold all the splits.
+    own = [name.rpartition("/")[2].lower() for name in names]
+    clear = all(map(split_named, own))
+    return [split_named(name) if clear or _NAMINGS[0].search(name) else "train" for name in own]
 
 
-def _by_one_word(names: list[str]) -> dict[str, str]:
-    """Where two names differ only by a split's word, it counts wherever in a name it stands."""
-    found = {name: word for name in names if (word := _ANYWHERE.search(name))}
-    splits = {name: _WORDS[word[1].lower()] for name, word in found.items()}
-    alike = defaultdict(set)
-    for name, word in found.items():
-        alike[name[: word.start()], name[word.end() :]].add(splits[name])
-    return splits if any(len(own) > 1 for own in alike.values()) else {}
+def _by_contrast(names: list[str]) -> dict[str, str]:
+    """Where two names differ only by a split's word, it counts wherever it stands."""
+    alike: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    for name in names:
+        for word in _ANYWHERE.finditer(name):
+            alike[name[: word.start()], name[word.end() :]][name] = WORDS[word[1].lower()]
+    found = [pair for own in alike.values() if len({*own.values()}) > 1 for pair in own.items()]
+    return dict(sorted(found, key=lambda pair: pair[1] != "train"))  # to be held out wins
+
+
+def held_out_among(names: list[str]) -> list[str]:
+    """Those that are named for another split, if one is named for train."""
+    splits = dict(zip(names, splits_named(names), strict=True))
+    held = [name for name, split in splits.items() if split not in ("train", None)]
+    return held if "train" in splits.values() else []
+
+
+def advice_to_part(key: str, held: str) -> str:
+    """How to give a split of one file a source of its own, where `key` picks its rows."""
+    split = split_named(held) or "test"
+    carved = f", and set split.{split} to 0" if split != "predict" else ""
+    return f'Make a source of each, as with `{key}, files: {{{split}: "*"}}`{carved}'

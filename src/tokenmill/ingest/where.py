@@ -1,13 +1,15 @@
 """Take the rows that `where` asks for, and never pool rows that name different splits."""
 
-from collections.abc import Iterator
+import re
+from collections.abc import Collection, Iterator
 from itertools import compress
 from typing import Any
 
 from tokenmill.base.errors import InputError
+from tokenmill.base.params import Source
 from tokenmill.ingest.fields import as_text, column, fold, key_of, listing
 from tokenmill.ingest.file import BadRecordError, File, Rows
-from tokenmill.ingest.split_names import split_named
+from tokenmill.ingest.split_names import advice_to_part, split_named
 
 SPLIT_COLUMN = "split"
 NOT_WANTED = "not matching `where`"
@@ -15,17 +17,17 @@ NOT_WANTED = "not matching `where`"
 
 def matching(batches: Iterator[Rows], file: File) -> Iterator[Rows]:
     wanted = {
-        name: {as_text(value, name) for value in (given if isinstance(given, list) else [given])}
+        name: {_spelling(value, name) for value in (given if isinstance(given, list) else [given])}
         for name, given in file.source.where.items()
     }
 
     def matches(line: int, row: Any) -> bool:
         try:
-            cells = {name: as_text(column([row], name, "where")[0], name) for name in wanted}
+            cells = {name: _spelling(column([row], name, "where")[0], name) for name in wanted}
         except BadRecordError as error:
             file.bad(error, line)
             return False
-        found = all(cell.strip() in wanted[name] for name, cell in cells.items())
+        found = all(cell in wanted[name] for name, cell in cells.items())
         file.unwanted += not found
         return found
 
@@ -34,19 +36,26 @@ def matching(batches: Iterator[Rows], file: File) -> Iterator[Rows]:
         yield Rows(list(compress(rows.lines, kept)), list(compress(rows.values, kept)))
 
 
-def of_one_split(batches: Iterator[Rows], file: File) -> Iterator[Rows]:
-    """Unless the source's keys name the column, and so show that the user knows of it."""
-    source = file.source
-    known = SPLIT_COLUMN in map(fold, [*source.where, *source.keep, source.group])
-    seen: set[str] = set()
+def _spelling(value: Any, name: str) -> str:
+    """In any letter case, and 5 also as 5.0, which pandas writes in a column that has gaps."""
+    return re.sub(r"^(_?\d+)\.0+$", r"\1", fold(as_text(value, name)))
+
+
+def noting_splits(batches: Iterator[Rows], file: File) -> Iterator[Rows]:
     for rows in batches:
-        if not known and rows.values and (key := key_of(rows.values[0], SPLIT_COLUMN)):
+        if rows.values and key_of(rows.values[0], SPLIT_COLUMN):
             cells = set(map(str, column(rows.values, SPLIT_COLUMN, "", optional=True)))
-            seen.update(filter(split_named, cells))
-            if len(set(map(split_named, seen))) > 1:
-                raise InputError(
-                    f"{file.name}: the column {key!r} has {listing(sorted(seen))}, which would be "
-                    "pooled. Make each a source of its own, with keys such as "
-                    f'`where: {{{key}: test}}, files: {{test: "*"}}`, or list all in `where`'
-                )
+            file.split_cells.update(filter(split_named, cells))
         yield rows
+
+
+def refuse_to_pool(cells: Collection[str], source: Source) -> None:
+    """`cells` are from the rows for train. A user whose keys name their column knows of it."""
+    known = SPLIT_COLUMN in map(fold, [*source.where, *source.keep, source.group])
+    if len(set(map(split_named, cells))) > 1 and not (known or source.benchmark):
+        held = min(cell for cell in cells if split_named(cell) != "train")
+        advice = advice_to_part(f"where: {{{SPLIT_COLUMN}: {held}}}", held)
+        raise InputError(
+            f"the column {SPLIT_COLUMN!r} has {listing(sorted(cells))}, which would be pooled. "
+            f"{advice}; or list all in `where`"
+        )

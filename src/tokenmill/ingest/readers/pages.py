@@ -14,7 +14,9 @@ from tokenmill.ingest.readers import Chooser, extra, opening
 SITE_LINKS = 10
 _BLOCKS = {
     "p", "div", "h1", "h2", "h3", "h4", "h5", "h6", "li", "dt", "dd", "tr", "blockquote", "pre",
-    "section", "article", "aside", "figcaption", "caption", "hr", "body",
+    "section", "article", "aside", "figcaption", "caption", "hr", "body", "header", "footer",
+    "main", "nav", "details", "summary", "figure", "center", "address", "hgroup", "table", "ul",
+    "ol", "dl", "form", "fieldset", "legend", "option", "dialog",
 }  # fmt: skip
 
 
@@ -77,10 +79,14 @@ def read_docx(file: File, choose: Chooser) -> Iterator[Rows]:
     absent = "ancestor::w:del or ancestor::w:moveFrom or ancestor::*[local-name()='Fallback']"
     with opening("a Word document"), file.whole() as path, path.open("rb") as stream:
         paragraphs: dict[Any, list[str]] = {}
-        for run in docx.Document(stream).element.body.xpath(f".//w:r[not({absent})]"):
+        body = docx.Document(stream).element.body
+        for page_break in body.xpath(".//w:br[@w:type]"):
+            page_break.attrib.clear()  # as a line break, it parts the words around it
+        for run in body.xpath(f"(.//w:r | .//m:t)[not({absent})]"):  # the latter is in an equation
             paragraph = next(run.iterancestors("{*}p"), None)
-            paragraphs.setdefault(paragraph, []).append(run.text)
-    yield _document("\n\n".join(filter(str.strip, map("".join, paragraphs.values()))), "")
+            paragraphs.setdefault(paragraph, []).append(run.text or "")
+    texts = ("".join(runs).strip("\n") for runs in paragraphs.values())
+    yield _document("\n\n".join(filter(str.strip, texts)), "")
 
 
 def read_epub(file: File, choose: Chooser) -> Iterator[Rows]:
@@ -113,7 +119,9 @@ def _numbered(entity: re.Match[bytes]) -> bytes:
 
 
 def _paragraphs(etree: Any, chapter: Any) -> Iterator[str]:
-    etree.strip_elements(chapter, "{*}head", "{*}script", "{*}style", "{*}rt", with_tail=False)
+    # Not all of `head`: on a page with no <body> tag, lxml leaves HTML5's elements in there.
+    unseen = (f"{{*}}{tag}" for tag in ("title", "script", "style", "rt", "rp"))
+    etree.strip_elements(chapter, *unseen, with_tail=False)
     etree.strip_tags(chapter, etree.Comment, etree.ProcessingInstruction)
     held: list[str] = []
     verbatim = 0

@@ -8,7 +8,7 @@ from tokenmill.ingest.fields import listing
 from tokenmill.ingest.file import BadRecordError, File, Rows
 from tokenmill.ingest.readers import Chooser, extra, opening
 from tokenmill.ingest.readers.tables import Numbered, filled, named_rows
-from tokenmill.ingest.split_names import splits_named
+from tokenmill.ingest.split_names import advice_to_part, held_out_among
 
 
 def read_excel(file: File, choose: Chooser) -> Iterator[Rows]:
@@ -40,11 +40,10 @@ def read_excel(file: File, choose: Chooser) -> Iterator[Rows]:
                 file.pass_over("sheets not read", error.line, f"{sheet.name}: {error}")
         if lacking and not read:
             raise lacking[0]
-        if len(splits := set(splits_named(read))) > 1 and splits - {"train", None}:
+        for held in held_out_among(read):
             raise InputError(
                 f"{file.name}: the sheets {listing(read)} are named like splits, and would be "
-                "pooled. Make each a source of its own, with keys such as "
-                '`sheet: test, files: {test: "*"}`, or rename them'
+                f"pooled. {advice_to_part(f'sheet: {held}', held)}; or rename them"
             )
 
 
