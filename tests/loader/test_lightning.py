@@ -8,7 +8,7 @@ from lightning.pytorch.tuner import Tuner
 from project import NO_HOLDOUT
 from tokenizers import Tokenizer
 
-from tokenmill.loader import ResumeError
+from tokenmill.loader import LoaderError, ResumeError
 from tokenmill.loader.lightning import CorpusDataModule
 
 pytestmark = pytest.mark.filterwarnings("ignore::UserWarning", "ignore::FutureWarning")
@@ -62,6 +62,11 @@ EACH_STEP = {"every_n_train_steps": 1}
         ({"max_tokens": 5000, "weights": {"big": 1, "mid": 1}}, {"max_epochs": 3}, None),
         ({"batch_size": 120, "infinite": True}, {"max_epochs": 3, "limit_train_batches": 1}, None),
         (
+            {"max_tokens": 5000, "weights": {"big": 1}},
+            {"max_epochs": 3, "limit_train_batches": 1},
+            None,
+        ),
+        (
             {"batch_size": 120, "infinite": True},
             {"max_epochs": 2, "limit_train_batches": 3},
             EACH_STEP,
@@ -101,6 +106,58 @@ def test_a_run_that_max_steps_ended_can_be_made_longer(mixed, tmp_path, stop, by
 
     checkpoint = tmp_path / ("by-hand.ckpt" if by_hand else f"step={stop}.ckpt")
     assert fit(stop) + fit(8, checkpoint) == fit(8)
+
+
+class Curious(Watcher):
+    """Looks at batches from its hooks, as a callback that logs samples does."""
+
+    def on_train_start(self):
+        next(iter(self.trainer.train_dataloader))
+        next(iter(self.trainer.datamodule.train_dataloader()))
+
+    on_train_epoch_end = on_train_start
+
+    def training_step(self, batch):
+        targets = self.trainer.datamodule.loaders["train"].step_targets
+        assert targets == (batch["labels"][:, 1:] >= 0).sum()
+        return super().training_step(batch)
+
+
+def test_looks_from_hooks_change_neither_a_run_nor_its_resume(mixed, tmp_path):
+    def fit(model, folder, checkpoint=None):
+        data = CorpusDataModule(mixed.export.url, 120, index=True)
+        trainer(folder, EACH_STEP, max_epochs=3).fit(model, data, ckpt_path=checkpoint)
+        return model.seen
+
+    plain = fit(Watcher(), tmp_path / "plain")
+    assert fit(Curious(), tmp_path) == plain
+    for step in (1, 4):
+        assert fit(Curious(), tmp_path / "again", tmp_path / f"step={step}.ckpt") == plain[step:]
+
+
+def test_a_checkpoint_that_is_only_validated_does_not_move_a_later_fit(mixed, tmp_path):
+    data, first, second = CorpusDataModule(mixed.export.url, 120, index=True), Watcher(), Watcher()
+    run = trainer(tmp_path, max_steps=2)
+    run.fit(first, data)
+    run.validate(first, data, ckpt_path=tmp_path / "step=2.ckpt", verbose=False)
+    trainer(tmp_path / "again", max_steps=2).fit(second, data)
+    assert second.seen == first.seen
+
+
+def test_a_bare_loader_that_lightning_resumes_with_no_state_does_not_replay(mixed, tmp_path):
+    def fit(epochs, checkpoint=None):
+        loader = mixed.loader("train", 9, index=True, infinite=True)
+        run = trainer(tmp_path, max_epochs=epochs, limit_train_batches=2)
+        run.fit(Watcher(), loader, ckpt_path=checkpoint)
+
+    fit(1)
+    with pytest.raises(LoaderError, match="would start again"):
+        fit(2, tmp_path / "step=2.ckpt")
+
+
+def test_overfit_batches_is_refused_with_what_to_use(mixed, tmp_path):
+    with pytest.raises(LoaderError, match="limit_train_batches"):
+        trainer(tmp_path, overfit_batches=1).fit(Watcher(), CorpusDataModule(mixed.export.url))
 
 
 def test_each_stage_opens_its_own_splits_and_says_their_size(project, tmp_path, caplog):

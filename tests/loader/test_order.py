@@ -409,6 +409,45 @@ def test_adding_a_source_leaves_none_out_that_the_epoch_has_not_reached(project)
 @pytest.mark.parametrize("options", [{}, {"num_workers": 1, "persistent_workers": True}])
 def test_a_look_at_a_loader_during_its_epoch_stops_that_epoch(mixed, options):
     loader = mixed.loader("train", 16, **options)
-    with pytest.raises(LoaderError, match="open a second one"):
+    with pytest.raises(LoaderError, match="open a second loader"):
         for _ in loader:
             next(iter(loader))
+
+
+@pytest.mark.parametrize("move", ["load_state_dict", "set_epoch"])
+def test_a_move_ends_the_iteration_under_way_and_holds_for_the_next(mixed, move):
+    loader = mixed.loader("train", 16, index=True, infinite=True)
+    where, batches = loader.state_dict() if move == "load_state_dict" else 0, iter(loader)
+    first, _ = next(batches), next(batches)
+    getattr(loader, move)(where)
+    with pytest.raises(LoaderError, match="go on with a new iteration"):
+        next(batches)
+    assert next(iter(loader))["index"].tolist() == first["index"].tolist()
+
+
+def test_a_move_in_an_epochs_last_step_is_no_error(mixed):
+    loader = mixed.loader("train", 100)
+    for step, _ in enumerate(loader, 1):
+        if step == len(loader):
+            loader.set_epoch(5)
+    assert loader.epoch == 5
+
+
+def test_a_loader_from_before_the_process_group_is_refused(mixed, monkeypatch):
+    early, alone = mixed.loader("train"), mixed.loader("train", world_size=1)
+    monkeypatch.setattr("torch.distributed.is_initialized", lambda: True)
+    monkeypatch.setattr("torch.distributed.get_world_size", lambda: 2)
+    assert next(iter(alone))
+    with pytest.raises(LoaderError, match="all ranks would get the same"):
+        next(iter(early))
+
+
+@pytest.mark.parametrize("workers", [0, 1])
+def test_iterations_over_valid_may_take_turns(mixed, workers):
+    loader = mixed.loader("valid", 16, index=True, num_workers=workers)
+    whole = [(batch["index"].tolist(), loader.step_targets) for batch in loader]
+    found = []
+    for batch in loader:
+        found.append((batch["index"].tolist(), loader.step_targets))
+        assert len(list(loader)) == len(whole)
+    assert found == whole

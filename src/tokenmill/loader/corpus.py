@@ -110,6 +110,7 @@ class Corpus:
         if weights is not None:
             source = self._weighted_sources(split, weights, source)
         windows, chosen = open_view(self.export, split, source, View(view=view, **asked))
+        size_given = world_size is not None
         rank, world_size = choose_rank(rank, world_size)
         shuffle = split == "train" or replacement if shuffle is None else shuffle
         if replacement and not shuffle:
@@ -140,7 +141,7 @@ class Corpus:
             "generator", torch.Generator().manual_seed((order.seed << 20 | rank) % 2**63)
         )
         dataset = StepDataset(gather, collate_fn, transform)
-        schedule = Schedule(plan, rank, world_size)
+        schedule = Schedule(plan, rank, world_size, size_given)
         return Loader(dataset, None, sampler=schedule, collate_fn=unchanged, **options)
 
     def _weighted_sources(

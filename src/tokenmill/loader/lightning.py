@@ -3,10 +3,12 @@
 import logging
 import os
 from typing import Any
+from weakref import WeakSet
 
 from tokenmill.loader.corpus import Corpus
 from tokenmill.loader.errors import ResumeError
 from tokenmill.loader.loader import Loader
+from tokenmill.loader.schedule import Schedule
 
 try:
     from lightning.pytorch import LightningDataModule
@@ -17,10 +19,16 @@ log = logging.getLogger("lightning.pytorch.tokenmill")  # prints as Lightning's 
 
 CORPUS_OPTIONS = ("cache_dir", "cache_limit_bytes", "storage_options")
 TRAIN_OPTIONS = ("shuffle", "replacement", "infinite", "drop_last")
+IN_TRAINER = {
+    "train": "train_dataloader",
+    "valid": "val_dataloaders",
+    "test": "test_dataloaders",
+    "predict": "predict_dataloaders",
+}
 
 
 class CorpusDataModule(LightningDataModule):
-    """`options` are those of `Corpus` and of `Corpus.loader`. `loaders` has the latest by split."""
+    """`options` are those of `Corpus` and of `Corpus.loader`."""
 
     def __init__(
         self,
@@ -32,8 +40,26 @@ class CorpusDataModule(LightningDataModule):
         self.corpus = Corpus(path, **{k: v for k, v in options.items() if k in CORPUS_OPTIONS})
         self.batch_size = batch_size  # Lightning's tuner sets it
         self.options = {k: v for k, v in options.items() if k not in CORPUS_OPTIONS}
-        self.loaders: dict[str, Loader] = {}
-        self._position: dict[str, Any] | None = None  # from a checkpoint, until train is opened
+        self._loaders: dict[str, Loader] = {}
+        self._ours: WeakSet[Schedule] = WeakSet()  # which a copy of a loader shares
+        self._position: dict[str, Any] | None = None  # from a checkpoint, for the coming fit
+
+    @property
+    def loaders(self) -> dict[str, Loader]:
+        """By split: the one that the trainer runs, else the latest. A hook may open others."""
+        self._follow_trainer()
+        return self._loaders
+
+    def _follow_trainer(self) -> None:
+        for split, name in IN_TRAINER.items():
+            loader = getattr(self.trainer, name, None)
+            if isinstance(loader, Loader) and loader.sampler in self._ours:
+                self._loaders[split] = loader
+
+    def teardown(self, stage: str) -> None:
+        self._follow_trainer()
+        if stage == "fit":
+            self._position = None
 
     def _open(self, split: str) -> Loader:
         options = {
@@ -46,14 +72,16 @@ class CorpusDataModule(LightningDataModule):
             sources = loader.dataset.gather.split.sources.values()
             documents = sum(source.splits[split].documents for source in sources)
             log.info(f"{split}: {documents:,} documents, {len(loader.dataset):,} examples")
-        self.loaders[split] = loader
+        self._loaders[split] = loader
+        self._ours.add(loader.sampler)
         return loader
 
     def train_dataloader(self) -> Loader:
         # Lightning may ask again in the middle of a run.
         under_way = self.trainer is not None and self.trainer.global_step > 0
         position = self.state_dict()["position"] if under_way else self._position
-        loader, self._position = self._open("train"), None
+        loader = self._open("train")
+        loader.sampler.managed = True
         if self.trainer:
             limit = self.trainer.limit_train_batches
             loader.sampler.cut_short = isinstance(limit, int) or limit < 1
@@ -76,7 +104,7 @@ class CorpusDataModule(LightningDataModule):
 
     def state_dict(self) -> dict[str, Any]:
         train = self.loaders.get("train")
-        position = self._position or (train.state_dict() if train is not None else None)
+        position = self._position if train is None else train.state_dict()
         return {"tokenizer": self.corpus.tokenizer_json, "position": position}
 
     def load_state_dict(self, state_dict: dict[str, Any]) -> None:
@@ -85,5 +113,9 @@ class CorpusDataModule(LightningDataModule):
                 f"the checkpoint was trained with another tokenizer than {self.corpus.export.url} "
                 "has; restore the export that the run began on (`dvc checkout` at its commit)"
             )
-        self.loaders.pop("train", None)
+        state = self.trainer and self.trainer.state
+        if state and state.status == "running" and state.fn != "fit":
+            return  # a checkpoint that is only tested says nothing of a later fit
+        if (train := self.loaders.pop("train", None)) is not None:
+            self._ours.discard(train.sampler)
         self._position = state_dict["position"]

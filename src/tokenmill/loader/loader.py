@@ -10,8 +10,8 @@ from torch.utils.data import DataLoader
 
 from tokenmill.loader import state
 from tokenmill.loader.dataset import StepDataset
-from tokenmill.loader.errors import LoaderError
-from tokenmill.loader.plan import Step
+from tokenmill.loader.errors import LoaderError, OptionError
+from tokenmill.loader.plan import Place, Step
 from tokenmill.loader.schedule import Schedule
 from tokenmill.loader.stream import StreamedWindows
 
@@ -60,22 +60,42 @@ class Loader(DataLoader):
 
     def __iter__(self) -> Iterator[Any]:  # type: ignore[override]
         schedule = self.sampler
-        steps, iteration = schedule.begin(), schedule.iterations
+        if not isinstance(schedule, Schedule):
+            raise OptionError(
+                "the loader's sampler was replaced, as Lightning's overfit_batches does; "
+                "use shuffle=False and limit_train_batches"
+            )
+        steps, moves, plan, start = schedule.begin(), schedule.moves, schedule.plan, schedule.start
         pairs: Iterator[tuple[Any, Step]]
         if self.num_workers or self.pin_memory:
             steps, schedule.steps = itertools.tee(steps)
             pairs = zip(super().__iter__(), steps, strict=True)
         else:
             pairs = self._in_this_process(steps)
-        for batch, step in pairs:
-            schedule.hand_over(step)
-            yield batch
-            if schedule.iterations != iteration:
-                raise LoaderError(
-                    "another iteration over this loader began during this one, and a loader has "
-                    "one place in the data; open a second one to look at other batches"
-                )
-        schedule.previous = schedule.latest  # nothing is read ahead any more
+        try:
+            for batch, step in pairs:
+                schedule.hand_over(step)
+                yield batch
+                if schedule.moves != moves:
+                    if not plan.infinite and plan.epoch_at(step.after) > plan.epoch_at(start):
+                        return  # that was the last step anyway
+                    self._take_back(start)
+                    moves = schedule.moves
+            schedule.previous = schedule.latest  # nothing is read ahead any more
+        finally:
+            if schedule.moves == moves:
+                schedule.iterating = False
+
+    def _take_back(self, start: Place) -> None:
+        """Iterations may take turns only where no place matters and no worker is shared."""
+        order = self.sampler.plan.order
+        if order.split.name == "train" or order.shuffle or self.persistent_workers:
+            raise LoaderError(
+                "during this iteration another began, or load_state_dict or set_epoch moved the "
+                "loader, which has one place in the data; go on with a new iteration, and to look "
+                "at other batches open a second loader"
+            )
+        self.sampler.move_to(start)
 
     def _in_this_process(self, steps: Iterator[Step]) -> Iterator[tuple[Any, Step]]:
         """DataLoader's own loop costs more than a small batch does, so go round it."""
@@ -89,7 +109,7 @@ class Loader(DataLoader):
 
     @property
     def epoch(self) -> int:
-        """The epoch of the next batch, from 0."""
+        """The epoch under way, from 0, or at its end the next."""
         return self.sampler.plan.epoch_at(self.sampler.current.after)
 
     def set_epoch(self, epoch: int) -> None:
@@ -134,4 +154,5 @@ class Loader(DataLoader):
         """Make the next iteration go on from a state, with that state's seed."""
         schedule, view = self.sampler, self.dataset.gather.view
         schedule.plan, place, schedule.idle = state.resume(state.parse(saved), schedule.plan, view)
+        schedule.skew = None
         schedule.move_to(place, resumed=True)
