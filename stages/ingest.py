@@ -22,7 +22,7 @@ def main(params: Params, name: str) -> str:
     unpacked = folder / "unpacked"
     try:
         files, unlisted = list_files(source, unpacked)
-        selection = select_files(files, source, load_hooks(HOOKS))
+        selection = select_files(files, source, load_hooks(HOOKS), unlisted)
         portions = plan_jobs(selection.inputs, source)
         how = reading_params(source)
         jobs = [
@@ -33,7 +33,7 @@ def main(params: Params, name: str) -> str:
             for portion in portions
         ]
         outcomes = run_jobs(f"ingest {name}", ingest_files, jobs, params.run)
-        tally, listed = total(source, portions, outcomes, unlisted + selection.unread)
+        tally, listed = total(source, portions, outcomes, selection.unread)
     except InputError as error:
         raise InputError(f"sources.{name} ({source.path}): {error}") from None
     finally:

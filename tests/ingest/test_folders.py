@@ -27,7 +27,7 @@ def test_files_come_in_one_order_and_each_one_not_read_is_listed(ingest):
         ["c4-train-00000-of-00002.txt", "c4-validation.0.txt", "Test_2016_flickr.txt"],
         ["dstc2-trn.txt", "dstc2-dev.txt", "dstc2-tst.txt"],
         ["training/sft_train.txt", "training/sft_val.txt", "training/sft_test.txt"],
-        ["imdb_train_clean.txt", "imdb_dev_clean.txt", "imdb_test_clean.txt"],
+        ["imdb_train_10k_clean.txt", "imdb_dev_1k_clean.txt", "imdb_test_1k_clean.txt"],
         ["trainData.txt", "valData.txt", "testData.txt"],
     ],
 )
@@ -75,7 +75,7 @@ def test_if_only_some_names_give_splits_the_error_has_the_line_to_paste(ingest):
         ({"files": {"validation": "a.txt"}}, "did you mean 'valid'"),
         ({"files": {"train": "a.txt", "test": "c.jsonl"}}, "no document in the split test"),
         ({"files": "*.txt", "field": "body"}, "`field` is for rows, but .* a.txt is plain text"),
-        ({"exclude": "*"}, "no file to read"),
+        ({"exclude": "*"}, "no file to read .a.txt: it matches `exclude`"),
         ({"path": "data/nowhere"}, r"data/nowhere\): there is no such file"),
         ({"path": "~/books"}, "DVC cannot track"),
         ({"encoding": "utf-9"}, "encoding is 'utf-9'"),

@@ -145,6 +145,9 @@ def test_files_whose_rows_name_different_splits_are_not_pooled(ingest):
     with pytest.raises(InputError, match=r"`where: \{split: Dev\}, files: \{valid: "):
         ingest(files, shard_bytes=1)
     assert ingest(where={"split": ["train", "dev"]}).texts == ["a", "b"]
+    with pytest.raises(InputError, match="has 'holdout', 'train'"):
+        ingest({"a.csv": "text,split\na,train\nb,holdout\n"})
+    assert ingest({"a.csv": "text,split\na,left\nb,right\n"}).texts == ["a", "b"]
 
 
 def test_where_takes_a_value_however_it_is_spelled(ingest):

@@ -55,7 +55,7 @@ class File:
         self.on_bad = on_bad
         self.chunks_read = 0
         self.unwanted = 0  # rows that `where` leaves out
-        self.split_cells: set[str] = set()  # the names of splits that its rows hold
+        self.split_cells: set[str] = set()  # what its rows have in a column `split`
         self.suffix, self.codec = suffixes(entry.name)
         self.passed_over: list[Excerpt] = []
 

@@ -2,6 +2,7 @@
 
 import json
 import re
+from collections.abc import Iterable
 from pathlib import Path
 from typing import NamedTuple
 
@@ -36,10 +37,12 @@ class Selection(NamedTuple):
     by_name: bool  # whether splits were taken from the files' names
 
 
-def select_files(files: list[Entry], source: Source, hooks: Hooks) -> Selection:
+def select_files(
+    files: list[Entry], source: Source, hooks: Hooks, unlisted: Iterable[Excerpt] = ()
+) -> Selection:
     if source.format and source.format not in (known := [*FORMATS, *hooks.readers]):
         raise InputError(f"`format` cannot be {source.format!r}; {suggest(source.format, known)}")
-    inputs, left_out = [], []
+    inputs, left_out = [], list(unlisted)
     saved_dataset = any(file.name.endswith(("dataset_info.json", ".arrow")) for file in files)
     for file in files:
         suffix = suffixes(file.name)[0]

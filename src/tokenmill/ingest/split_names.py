@@ -45,11 +45,12 @@ def splits_named(names: list[str]) -> list[str | None]:
 
 
 def _by_contrast(names: list[str]) -> dict[str, str]:
-    """Where two names differ only by a split's word, it counts wherever it stands."""
-    alike: dict[tuple[str, str], dict[str, str]] = defaultdict(dict)
+    """Where two names differ only by a split's word and by numbers, it counts anywhere."""
+    alike: dict[str, dict[str, str]] = defaultdict(dict)
     for name in names:
         for word in _ANYWHERE.finditer(name):
-            alike[name[: word.start()], name[word.end() :]][name] = WORDS[word[1].lower()]
+            rest = re.sub(r"\d+", "", f"{name[: word.start()]}*{name[word.end() :]}")
+            alike[rest][name] = WORDS[word[1].lower()]
     found = [pair for own in alike.values() if len({*own.values()}) > 1 for pair in own.items()]
     return dict(sorted(found, key=lambda pair: pair[1] != "train"))  # to be held out wins
 

@@ -12,6 +12,7 @@ from tokenmill.ingest.file import BadRecordError, File, Rows
 from tokenmill.ingest.split_names import advice_to_part, split_named
 
 SPLIT_COLUMN = "split"
+MOST_SPLITS = 100  # a column with more values holds something else
 NOT_WANTED = "not matching `where`"
 
 
@@ -44,16 +45,19 @@ def _spelling(value: Any, name: str) -> str:
 def noting_splits(batches: Iterator[Rows], file: File) -> Iterator[Rows]:
     for rows in batches:
         if rows.values and key_of(rows.values[0], SPLIT_COLUMN):
-            cells = set(map(str, column(rows.values, SPLIT_COLUMN, "", optional=True)))
-            file.split_cells.update(filter(split_named, cells))
+            cells = column(rows.values, SPLIT_COLUMN, "", optional=True)
+            if len(file.split_cells) < MOST_SPLITS:
+                file.split_cells.update(cell for cell in cells if type(cell) is str and cell)
         yield rows
 
 
 def refuse_to_pool(cells: Collection[str], source: Source) -> None:
     """`cells` are from the rows for train. A user whose keys name their column knows of it."""
     known = SPLIT_COLUMN in map(fold, [*source.where, *source.keep, source.group])
-    if len(set(map(split_named, cells))) > 1 and not (known or source.benchmark):
-        held = min(cell for cell in cells if split_named(cell) != "train")
+    several = len(set(map(split_named, cells))) > 1 and len(cells) < MOST_SPLITS
+    if several and not (known or source.benchmark):
+        others = (cell for cell in cells if split_named(cell) != "train")
+        held = min(others, key=lambda cell: (not split_named(cell), cell))
         advice = advice_to_part(f"where: {{{SPLIT_COLUMN}: {held}}}", held)
         raise InputError(
             f"the column {SPLIT_COLUMN!r} has {listing(sorted(cells))}, which would be pooled. "

@@ -75,7 +75,7 @@ class Source(Section, frozen=True, kw_only=True):
         str | None, about("For JSON that wraps its rows in an object: the key of their list.")
     ] = None
     where: Annotated[
-        dict[str, str | int | bool | list[str | int]],
+        dict[str, str | int | bool | list[str | int | bool]],
         about("Read only the rows with these values, such as `{split: train, lang: [en, de]}`."),
     ] = {}
     columns: Annotated[list[str], about("The names of the columns of a table with no header.")] = []
