@@ -25,10 +25,7 @@ def report_overlap(table: SideTable, tallies: dict[str, Tally], column: str, wha
     """Note how many records of valid and test have the same `column` as one of an earlier split."""
     values = table.column(column)
     for earlier, later in ((TRAIN, (VALID, TEST)), (VALID, (TEST,))):
-        in_earlier = table.split == earlier
-        in_earlier[[row for row, held in table.borders if held == earlier]] = True
-        seen = distinct(values[in_earlier])
-        reach = _reach(table, values, in_earlier, earlier)
+        seen, reach = distinct(values[_partly_in(table, earlier)]), _reach(table, values, earlier)
         for shard, rows in table.each():
             for held in later:
                 own = values[rows][table.split[rows] == held]
@@ -40,11 +37,17 @@ def report_overlap(table: SideTable, tallies: dict[str, Tally], column: str, wha
                 tallies[shard.source].note(name, count)
 
 
-def _reach(table: SideTable, values: Array, in_split: Array, split: int) -> dict[int, float]:
+def _partly_in(table: SideTable, split: int) -> Array:
+    mask = table.split == split
+    mask[[row for row, held in table.borders if held == split]] = True
+    return mask
+
+
+def _reach(table: SideTable, values: Array, split: int) -> dict[int, float]:
     """For the value of each record with a border: up to which character a copy is in `split`."""
     reach = dict.fromkeys((values[row] for row, _ in table.borders), 0.0)
     for value in filter(None, reach):
-        for row in np.flatnonzero(in_split & (values == value)).tolist():
+        for row in np.flatnonzero(_partly_in(table, split) & (values == value)).tolist():
             ends = (table.borders.get((row, held), math.inf) for held in range(split + 1, TEST + 1))
             reach[value] = max(reach[value], min(ends))
     return reach

@@ -19,7 +19,6 @@ DVC_BYTES = 2**20  # with no room for its own database, DVC waits for ever and s
 def run_stage(main: Callable[..., str]) -> None:
     """Call `main` with the params and the command line's words, and print what it returns."""
     gc.freeze()  # or it would search all that the imports made, now and again at exit
-    gc.set_threshold(100_000)  # parsed rows and vocabularies are many objects, and no cycles
     gc.enable()
     try:
         if under_dvc():
