@@ -150,6 +150,13 @@ def test_files_whose_rows_name_different_splits_are_not_pooled(ingest):
     assert ingest({"a.csv": "text,split\na,left\nb,right\n"}).texts == ["a", "b"]
 
 
+def test_a_row_with_no_column_for_where_is_skipped_alone(ingest):
+    rows = [{"text": "a", "lang": "en"}, {"text": "b"}, {"text": "c", "lang": "de"}] * 2
+    got = ingest({"a.jsonl": rows}, where={"lang": "en"}, on_error="skip")
+    assert (got.texts, got.places) == (["a", "a"], [("a.jsonl", 2), ("a.jsonl", 5)])
+    assert got.tally.dropped == {"lacking a column": 2, "not matching `where`": 2}
+
+
 def test_where_takes_a_value_however_it_is_spelled(ingest):
     table = "text,stars,ok,town\na,5.0,True,Zu\u0308rich\nb,5.5,true,Zürich\nc,-5,true,Zürich\n"
     assert ingest({"a.csv": table}, where={"stars": 5, "ok": True, "town": "zürich"}).texts == ["a"]

@@ -331,11 +331,8 @@ def server(mixed, monkeypatch):
     monkeypatch.setattr("tokenmill.loader.export.RETRY_SECONDS", (0, 0))
     handler = functools.partial(Handler, directory=mixed.export.url)
     with http.server.ThreadingHTTPServer(("127.0.0.1", 0), handler) as server:
-        server.url, server.failures, server.ranges = (
-            f"http://127.0.0.1:{server.server_port}",
-            0,
-            True,
-        )
+        server.url = f"http://127.0.0.1:{server.server_port}"
+        server.failures, server.ranges = 0, True
         threading.Thread(target=server.serve_forever, args=[0.01], daemon=True).start()
         yield server
         server.shutdown()

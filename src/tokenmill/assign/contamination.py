@@ -63,9 +63,9 @@ def like_held_out(table: SideTable, asked: set[str], params: Params) -> Array:
 def _ends_of_train(table: SideTable, rows: slice) -> dict[int, int]:
     """The character at which train ends, for each of a shard's records that has that inside."""
     return {
-        row - int(rows.start): character
-        for (row, _), character in sorted(table.borders.items(), reverse=True)
-        if rows.start <= row < rows.stop and table.split[row] == TRAIN
+        row - int(rows.start): end
+        for row, _, _ in table.borders_in(rows)
+        if table.split[row] == TRAIN and (end := table.end_of(row, TRAIN))
     }
 
 

@@ -149,9 +149,7 @@ class Pool:
 
     def refuse_empty(self, sizes: Sizes, method: str) -> None:
         present = set(np.flatnonzero(np.bincount(self.load())).tolist())
-        for row, held in self.table.borders:
-            if any(rows.start <= row < rows.stop for rows in self.slices):
-                present.add(held)
+        present |= {held for rows in self.slices for _, held, _ in self.table.borders_in(rows)}
         if TRAIN not in present:
             raise InputError(
                 f"source {self.name}: split.valid and split.test, by {method}, leave nothing to "

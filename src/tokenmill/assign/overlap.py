@@ -17,7 +17,7 @@ def count_splits(table: SideTable, tallies: dict[str, Tally]) -> None:
         tally = tallies[shard.source]
         tally.kept += int(np.count_nonzero(split != LEFT_OUT))
         for code, name in enumerate(SPLITS):
-            inside = sum(h == code and rows.start <= r < rows.stop for r, h in table.borders)
+            inside = sum(held == code for _, held, _ in table.borders_in(rows))
             tally.note(f"in {name}", np.count_nonzero(split == code) + inside)
 
 
@@ -30,8 +30,8 @@ def report_overlap(table: SideTable, tallies: dict[str, Tally], column: str, wha
             for held in later:
                 own = values[rows][table.split[rows] == held]
                 count = np.count_nonzero(among(own[own != 0], seen)) + sum(
-                    h == held and rows.start <= r < rows.stop and reach[values[r]] > character
-                    for (r, h), character in table.borders.items()
+                    split == held and reach[values[row]] > character
+                    for row, split, character in table.borders_in(rows)
                 )
                 name = f"in {SPLITS[held]} whose {what} is also in {SPLITS[earlier]}"
                 tallies[shard.source].note(name, count)
@@ -48,6 +48,5 @@ def _reach(table: SideTable, values: Array, split: int) -> dict[int, float]:
     reach = dict.fromkeys((values[row] for row, _ in table.borders), 0.0)
     for value in filter(None, reach):
         for row in np.flatnonzero(_partly_in(table, split) & (values == value)).tolist():
-            ends = (table.borders.get((row, held), math.inf) for held in range(split + 1, TEST + 1))
-            reach[value] = max(reach[value], min(ends))
+            reach[value] = max(reach[value], table.end_of(row, split) or math.inf)
     return reach

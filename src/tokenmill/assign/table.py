@@ -48,6 +48,16 @@ class SideTable:
         combined = combine.reduceat(values, firsts, dtype=values.dtype)
         return np.repeat(combined, np.diff(firsts, append=len(starts)))
 
+    def borders_in(self, rows: slice) -> list[tuple[int, int, int]]:
+        """The row, split and character of each border in these rows."""
+        inside = range(rows.start, rows.stop)
+        return [(row, held, at) for (row, held), at in self.borders.items() if row in inside]
+
+    def end_of(self, row: int, split: int) -> int | None:
+        """The character at which a split ends in a record, or None if it lasts to the end."""
+        later = ((row, held) for held in range(split + 1, TEST + 1))
+        return next((self.borders[border] for border in later if border in self.borders), None)
+
     def last_splits(self) -> Array:
         """The split in which each record ends; for a slice, that in which its last slice does."""
         split = self.split.copy()
@@ -59,9 +69,8 @@ class SideTable:
         for shard, rows in self.each():
             split = self.split[rows]
             inside = {held: np.zeros(len(split), np.int32) for held in (VALID, TEST)}
-            for (row, held), character in self.borders.items():
-                if rows.start <= row < rows.stop:
-                    inside[held][row - rows.start] = character
+            for row, held, character in self.borders_in(rows):
+                inside[held][row - rows.start] = character
             table = pa.table([split, inside[VALID], inside[TEST]], schema=ASSIGNED_SCHEMA)
             write_table(shard.under(folder), table)
 

@@ -144,14 +144,21 @@ def _changes(seen: Seen, given: list[str | None]) -> dict[str, dict[str, Any]]:
     carved = [split for split in ("valid", "test") if split not in seen.splits]
     if not carved or "train" not in seen.splits:
         return changes
-    groups, sizes = len(set(seen.lines) if changes else seen.documents), {}
-    if seen.whole and not seen.trouble:
-        if is_text and groups < 100:  # which `auto` splits by position
-            sizes = dict.fromkeys(carved, 0) if seen.size < LITTLE_TEXT else {}
-        elif groups < FEW_DOCUMENTS:
-            sizes = dict.fromkeys(carved, max(round(groups / 20), 1) if groups > len(carved) else 0)
-    sizes |= {split: 0 for split in carved if split in given}
-    return changes | {"split": sizes} if sizes else changes
+    count = _count_to_hold_out(seen, is_text, len(carved))
+    sizes = {} if count is None else dict.fromkeys(carved, count)
+    if sizes := sizes | {split: 0 for split in carved if split in given}:
+        changes["split"] = sizes
+    return changes
+
+
+def _count_to_hold_out(seen: Seen, is_text: bool, splits: int) -> int | None:
+    """For each of so many splits, where a share may come out empty. Else None."""
+    groups = len(set(seen.lines) if is_text and seen.is_list else seen.documents)
+    if seen.trouble or not seen.whole or groups >= FEW_DOCUMENTS:
+        return None
+    if is_text and groups < 100:  # which `auto` splits by position
+        return 0 if seen.size < LITTLE_TEXT else None
+    return max(round(groups / 20), 1) if groups > splits else 0
 
 
 def _context_length(seen: Seen) -> int:

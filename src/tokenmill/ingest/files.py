@@ -6,6 +6,7 @@ import re
 import shutil
 import unicodedata
 from collections.abc import Callable, Iterator
+from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
@@ -91,9 +92,13 @@ def _portable(name: str) -> str:
 class _Lister:
     def __init__(self, source: Source, scratch: Path) -> None:
         self.source, self.scratch = source, scratch
-        self.excluded, self.watched = matcher(source.exclude), _watched(Path(source.path))
+        self.excluded = matcher(source.exclude)
         self.left_out: list[Excerpt] = []
         self.unpacked = 0
+
+    @cached_property  # a source that is one file never asks
+    def watched(self) -> Callable[[Path], bool]:
+        return _watched(Path(self.source.path))
 
     def wanted(self, name: str, own_name: str) -> bool:
         hidden = _SYSTEM.search(own_name)

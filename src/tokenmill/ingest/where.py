@@ -22,18 +22,27 @@ def matching(batches: Iterator[Rows], file: File) -> Iterator[Rows]:
         for name, given in file.source.where.items()
     }
 
-    def matches(line: int, row: Any) -> bool:
+    def mask(rows: list[Any]) -> list[bool]:
+        found = [True] * len(rows)
+        for name, values in wanted.items():
+            cells = [as_text(cell, name) for cell in column(rows, name, "where")]
+            fits = {cell: _spelling(cell, name) in values for cell in set(cells)}
+            found = [before and fits[cell] for before, cell in zip(found, cells, strict=True)]
+        file.unwanted += found.count(False)
+        return found
+
+    def alone(line: int, row: Any) -> bool:
         try:
-            cells = {name: _spelling(column([row], name, "where")[0], name) for name in wanted}
+            return mask([row])[0]
         except BadRecordError as error:
             file.bad(error, line)
             return False
-        found = all(cell in wanted[name] for name, cell in cells.items())
-        file.unwanted += not found
-        return found
 
-    for rows in batches:
-        kept = list(map(matches, rows.lines, rows.values))
+    for rows in filter(lambda rows: rows.values, batches):
+        try:
+            kept = mask(rows.values)
+        except BadRecordError:  # row by row, to find the bad ones
+            kept = list(map(alone, rows.lines, rows.values))
         yield Rows(list(compress(rows.lines, kept)), list(compress(rows.values, kept)))
 
 
@@ -44,10 +53,10 @@ def _spelling(value: Any, name: str) -> str:
 
 def noting_splits(batches: Iterator[Rows], file: File) -> Iterator[Rows]:
     for rows in batches:
-        if rows.values and key_of(rows.values[0], SPLIT_COLUMN):
+        has_room = len(file.split_cells) < MOST_SPLITS
+        if has_room and rows.values and key_of(rows.values[0], SPLIT_COLUMN):
             cells = column(rows.values, SPLIT_COLUMN, "", optional=True)
-            if len(file.split_cells) < MOST_SPLITS:
-                file.split_cells.update(cell for cell in cells if type(cell) is str and cell)
+            file.split_cells.update(cell for cell in cells if type(cell) is str and cell)
         yield rows
 
 

@@ -8,7 +8,7 @@ import fsspec
 
 from tokenmill.base.arrays import items
 from tokenmill.export.counts import describe_group
-from tokenmill.format import SPLITS, TOKENIZER, File
+from tokenmill.format import MANIFEST, SPLITS, TOKENIZER, File
 from tokenmill.loader import ExportError
 from tokenmill.loader.export import Export
 
@@ -21,6 +21,11 @@ class _AsItIs(Export):
 
     def _refusal(self, path: str, cause: str) -> ExportError:
         return ExportError(f"{path} {cause}")
+
+    def _unreadable(self, path: str, error: object) -> ExportError:
+        if path == MANIFEST:
+            return super()._unreadable(path, error)
+        return self._refusal(path, f"cannot be read ({error})")
 
 
 def verify(

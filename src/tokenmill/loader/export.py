@@ -46,7 +46,7 @@ class Export:
         return fsspec.url_to_fs(self.url, **self.storage_options)
 
     def _fetch(self, ask: Callable[[fsspec.AbstractFileSystem, str], T]) -> T:
-        """What `ask` gets from the file system and the export's folder. A server may fail once."""
+        """What `ask` gets from the file system and the export's folder. Servers get retries."""
         files, root = self._connect()
         for seconds in RETRY_SECONDS if self.remote else ():
             with contextlib.suppress(Exception):
@@ -148,16 +148,17 @@ class Export:
     ) -> pa.Table:
         """Fetch no more than one row group: its ids into `ids`, and these other columns, or all.
 
-        Bytes are checked before they are parsed, so none is damaged or another build's.
+        Bytes are checked before they are parsed, so none is another build's. Nor is any damaged: a
+        damaged footer can make Arrow end the process.
         """
         start, data = self._read_part(file, -1)
         footer = pq.read_metadata(pa.BufferReader(data))
         if file.parts:
             start, data = self._read_part(file, number)
-        chunk = footer.row_group(number).column(0)
-        end = pages.read_ids(data, chunk.data_page_offset - start, ids)
-        if digest(ids.data) != file.row_groups[number].digest:
-            raise self._refusal(file.path, "has other ids than the manifest says")
+        stored, group = footer.row_group(number), file.row_groups[number]
+        end = pages.read_ids(data, stored.column(0).data_page_offset - start, ids)
+        if (stored.num_rows, digest(ids.data)) != (group.rows, group.digest):
+            raise self._refusal(file.path, "has other rows or ids than the manifest says")
         # Arrow looks for columns at their places in the file. The gap before them takes no memory.
         image = mmap.mmap(-1, start + len(data))
         image[start + end :] = data[end:]

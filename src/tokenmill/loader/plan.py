@@ -7,7 +7,7 @@ from typing import NamedTuple
 import msgspec
 import numpy as np
 
-from tokenmill.base.arrays import Array, mix, offsets_of
+from tokenmill.base.arrays import Array, mix, run_sums
 from tokenmill.loader.errors import OptionError
 from tokenmill.loader.order import Order
 from tokenmill.loader.rows import FILLER
@@ -151,8 +151,7 @@ class Plan:
     def pool_tokens(self) -> int:
         """About the most that a pool holds. Its sources' windows may be longer than the mean."""
         order, split = self.order, self.order.split
-        tokens = np.diff(offsets_of(split.group_tokens)[split.source_groups])
-        lengths = tokens / np.maximum(split.sizes, 1)
+        lengths = run_sums(split.group_tokens, split.source_groups) / np.maximum(split.sizes, 1)
         weights = split.sizes if order.weights is None else order.weights
         length = lengths.max() if order.in_turn else np.average(lengths, weights=weights)
         return int(self._pool_size() * length)
