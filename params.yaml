@@ -1,7 +1,7 @@
 # yaml-language-server: $schema=params.schema.json
 # tokenmill's docs/params.md describes each key. Keys may be left out, but DVC needs every section.
 
-downloads: {}            # name: {url, sha256} or {hub, config, revision}; lands in data/downloads/NAME
+downloads: {}            # name: {url} (a file, pattern or list) or {hub}; lands in data/downloads/NAME
 
 sources:
   stories:
@@ -64,6 +64,7 @@ tokenize:
   template_args: {}      # chats: for the template, such as {enable_thinking: false}
   specials_in_text: auto # auto | text | tokens | a list of the tokens to take as tokens
   languages: []          # NLLB, mBART: [eng_Latn, deu_Latn]
+  pairs: auto            # auto | joined (one input, to classify) | apart (two, to translate)
   prefix: ""             # pairs: text before the source side
 
 window:
@@ -84,7 +85,7 @@ split:
   by: auto               # document | unit | position; auto = the first that gives 100 groups
   stratify: null         # a kept column
   seed: 0
-  limit: null            # the most windows in each split, or {train: ..., valid: ...}
+  limit: null            # the most windows in each split but predict, or {train: ..., valid: ...}
 
 run:                     # how, not what: no stage depends on it
   engine: local          # local | ray

@@ -23,6 +23,7 @@ ROOT = Path(__file__).parent.parent
 STAGES = ["ingest", "clean", "assign", "vocab", "tokenize", "window", "split", "export"]
 OUTPUTS = ["ingested", "cleaned", "assigned", "vocab", "tokenized", "windowed", "split", "export"]
 NO_HOLDOUT = {"valid": 0, "test": 0}
+os.environ["HF_HUB_DISABLE_TELEMETRY"] = "1"  # TRL's trainers report their use otherwise
 ENV = os.environ | {"PATH": f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"}
 
 
