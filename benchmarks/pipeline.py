@@ -31,7 +31,7 @@ from benchmarks.race import (
     use_tokenizer,
 )
 from tests.project import NO_HOLDOUT
-from tokenmill.params import load_params
+from tokenmill.params import RunParams, load_params
 from tokenmill.pipeline.vocab.sample import training_sample
 from tokenmill.shards.folders import ASSIGNED
 from tokenmill.shards.outputs import Sharded
@@ -180,7 +180,8 @@ def fitted(options: Namespace, folder: Path) -> Tables:
     with scratch_project(sources=source(corpus)) as project, contextlib.chdir(project.root):
         repro(project, "assign")
         vocab = load_params().vocab
-        texts = training_sample(Sharded.read(ASSIGNED).shards, vocab.sample_bytes, vocab.weights)
+        shards = Sharded.read(ASSIGNED).shards
+        texts = training_sample(shards, vocab.sample_bytes, vocab.weights, RunParams())
     (texts_file,) = write_rows(folder / "sample", texts, files=1).iterdir()
     we = ours(None, sources=source(corpus), window=WINDOW)
     fit = peer("fit_bpe", texts_file, vocab.size, folder / "ranks", cwd=folder)

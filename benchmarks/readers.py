@@ -21,8 +21,8 @@ from benchmarks.harness import Row, arguments, save, scratch_project, timed
 from benchmarks.inputs import divide, documents, first, in_groups, sentences, size_mb
 from tests.ingest.writers import columnar, delimited, epub, html, pdf, word, workbook, zipped
 from tokenmill.shards.folders import INGESTED
+from tokenmill.shards.ingested import read_ingested
 from tokenmill.shards.outputs import Sharded
-from tokenmill.shards.records import read_table
 
 Files = dict[str, bytes | str]
 SMALL_FILES = 10_000
@@ -115,7 +115,7 @@ def measure(name: str, corpus: Path, scale: float) -> Row:
             project.write(f"s/{file}", content)
         timing = timed(sys.executable, "-m", "stages.ingest", "s", cwd=project.root)
         index = Sharded.read(project.root / INGESTED / "s")
-        tables = (read_table(shard.under(project.root / INGESTED)) for shard in index.shards)
+        tables = (read_ingested(shard.under(project.root / INGESTED)) for shard in index.shards)
         sizes = (pc.binary_length(pc.list_flatten(table["texts"])) for table in tables)
         text_mb = sum(pc.sum(size).as_py() for size in sizes) / 1e6
         tally = index.ledger["ingest"]["s"]

@@ -1,6 +1,7 @@
 """Read one source's files, of any format, into shards of documents."""
 
 import shutil
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -16,6 +17,7 @@ from tokenmill.runner.jobs import Job, run_jobs
 from tokenmill.runner.stage import run_stage
 from tokenmill.shards.excerpts import DROPPED, write_excerpts
 from tokenmill.shards.folders import HOOKS, INGESTED
+from tokenmill.shards.ingested import write_source_folder
 from tokenmill.shards.outputs import Shard, Sharded
 
 
@@ -53,6 +55,7 @@ def main(params: Params, name: str) -> str:
         for job, result in zip(plan, results, strict=True)
         for number in range(result.shards)
     ]
+    write_source_folder(folder, Path(source.path))
     write_excerpts(folder, {name: excerpts})
     Sharded(shards, {"ingest": {name: tally}}).write(folder)
     said = [f"ingest {name}: {tally}"]

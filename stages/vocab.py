@@ -10,7 +10,8 @@ from tokenmill.shards.vocab import TOKENIZER_FOLDER
 
 def main(params: Params) -> str:
     chats = any(source.traits.templated for source in params.exported.values())
-    folder, origin = build_tokenizer(params.vocab, Assigned.read(ASSIGNED).shards, chats)
+    shards = Assigned.read(ASSIGNED).shards
+    folder, origin = build_tokenizer(params.vocab, shards, chats, params.run)
     folder.write(TOKENIZER_FOLDER)
     vocab = folder.describe(params.vocab)
     vocab.write(VOCAB)

@@ -11,7 +11,7 @@ from tokenmill.format import TEST, TRAIN, VALID
 from tokenmill.pipeline.assign.by_label import read_labels, split_by_label
 from tokenmill.shards.folders import CLEANED
 from tokenmill.shards.outputs import Shard
-from tokenmill.shards.records import write_table
+from tokenmill.shards.tables import write_table
 
 SPLITS = ("train", "valid", "test")
 

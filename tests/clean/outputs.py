@@ -5,7 +5,8 @@ import json
 from tokenmill.format import SPLITS
 from tokenmill.shards.folders import ASSIGNED, CLEANED, INGESTED
 from tokenmill.shards.outputs import Sharded
-from tokenmill.shards.records import LEFT_OUT, RecordFiles, read_records, read_table
+from tokenmill.shards.records import LEFT_OUT, RecordFiles, read_records
+from tokenmill.shards.tables import read_table
 
 
 def cleaned_records(root, shard):

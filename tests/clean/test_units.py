@@ -9,7 +9,7 @@ from project import prose
 from tokenmill.errors import InputError
 from tokenmill.shards.folders import CLEANED
 from tokenmill.shards.outputs import Sharded
-from tokenmill.shards.records import read_table
+from tokenmill.shards.tables import read_table
 
 
 def plain_split(document, unit):

@@ -8,8 +8,8 @@ from stages.ingest import main
 from tokenmill.params import Params
 from tokenmill.params.section import parse
 from tokenmill.shards.folders import INGESTED
+from tokenmill.shards.ingested import read_ingested
 from tokenmill.shards.outputs import Sharded
-from tokenmill.shards.records import read_table
 
 
 class Ingested:
@@ -22,7 +22,10 @@ class Ingested:
         self.files = {path.name: path.read_bytes() for path in folder.iterdir()}
         self.listed = list(map(json.loads, self.files.get("dropped.jsonl", b"").splitlines()))
         self.shards = [
-            [row | {"split": s.split} for row in read_table(s.under(root / INGESTED)).to_pylist()]
+            [
+                row | {"split": s.split}
+                for row in read_ingested(s.under(root / INGESTED)).to_pylist()
+            ]
             for s in index.shards
         ]
         self.records = [record for shard in self.shards for record in shard]

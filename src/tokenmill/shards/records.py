@@ -1,6 +1,5 @@
-"""What a shard of text holds, and how any shard is stored: as one memory-mappable Arrow file."""
+"""What a shard of text holds after each stage, and how its records are put together."""
 
-import sys
 from collections.abc import Iterator, Sequence
 from itertools import pairwise
 from pathlib import Path
@@ -13,7 +12,9 @@ import pyarrow as pa
 from tokenmill.arrays import Array, lists, numbers, unlist, whole, with_columns
 from tokenmill.format import SPLITS, TRAIN, VALID
 from tokenmill.shards.folders import CLEANED, INGESTED
+from tokenmill.shards.ingested import read_ingested
 from tokenmill.shards.outputs import Shard
+from tokenmill.shards.tables import read_table
 
 # A record is a document, or one of its paragraphs or lines. One that is too long for a shard is
 # stored in slices, each in a row of its own.
@@ -63,18 +64,6 @@ LEFT_OUT = -1
 TRAIN_TEXT = "train_text"
 
 
-def write_table(path: Path, table: pa.Table) -> None:
-    path.parent.mkdir(parents=True, exist_ok=True)
-    with pa.OSFile(str(path), "wb") as file, pa.ipc.new_file(file, table.schema) as writer:
-        writer.write_table(table.combine_chunks())
-
-
-def read_table(path: Path) -> pa.Table:
-    """Map a shard into memory: a column that is never touched is never read."""
-    with pa.memory_map(str(path)) as file:
-        return pa.ipc.open_file(file).read_all()
-
-
 class RecordFiles(msgspec.Struct, frozen=True):
     """The files that one shard's records are put together from."""
 
@@ -115,7 +104,7 @@ def _texts(cleaned: pa.Table, ingested: Path) -> pa.Array:
     texts = whole(cleaned["texts"])
     if not texts.null_count:
         return texts
-    originals = whole(read_table(ingested)["texts"])
+    originals = whole(read_ingested(ingested)["texts"])
     if texts.null_count == len(texts) == len(originals):
         return originals
     own_rows = len(originals) + np.arange(len(texts))
@@ -156,19 +145,3 @@ def _with_train_texts(records: pa.Table, train_texts: pa.StringArray) -> pa.Tabl
     old, offsets = unlist(records["texts"])  # of plain text, which has one part
     rows = np.arange(len(old)) + len(old) * is_new
     return with_columns(records, texts=lists(pa.concat_arrays([old, new]).take(rows), offsets))
-
-
-class _NoPandas:
-    """An import hook under which pandas looks absent."""
-
-    @staticmethod
-    def find_spec(name: str, path: object, target: object = None) -> None:
-        if name == "pandas":
-            raise ImportError(name)
-
-
-# pyarrow looks for pandas once, to make its first array. That import would double the start-up
-# of each stage. `to_pandas` looks again, and still works.
-sys.meta_path.insert(0, _NoPandas)
-pa.array([])
-sys.meta_path.remove(_NoPandas)

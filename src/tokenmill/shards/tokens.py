@@ -1,12 +1,13 @@
 """A shard of tokens, and the index of rows over it that window writes and export follows."""
 
+from functools import cached_property
 from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from tokenmill.arrays import Array, arrow, items, lists, numbers, offsets_of, unlist
-from tokenmill.shards.records import read_table
+from tokenmill.shards.tables import column_names, read_table
 
 # The index has an entry for each row of the export, ordered by split. A row is a list of spans of
 # the shard's tokens, so the index copies no token. These numbers go into the export as they are.
@@ -34,13 +35,20 @@ class TokenShard:
     """
 
     def __init__(self, path: Path) -> None:
-        self.records = read_table(path)
-        ids, self.record_offsets = unlist(self.records["ids"])
+        self._path = path
+        self.records = read_table(path, [name for name in column_names(path) if name != "ids"])
         roles, self.first_parts = unlist(self.records["roles"])
-        self.ids, self.roles = numbers(ids), numbers(roles)
+        self.roles = numbers(roles)
         self.part_offsets = offsets_of(items(self.records["lengths"]))
+        self.record_offsets = self.part_offsets[self.first_parts]
+        self.size = int(self.part_offsets[-1])
         self.record_of_part = np.repeat(np.arange(len(self.records)), np.diff(self.first_parts))
         self.context_only = self.has_flag(CONTEXT_ONLY)
+
+    @cached_property
+    def ids(self) -> Array:
+        """They are read only when needed, since most windows are cut by lengths alone."""
+        return items(read_table(self._path, ["ids"])["ids"])
 
     def __getitem__(self, column: str) -> Array:
         return numbers(self.records[column])

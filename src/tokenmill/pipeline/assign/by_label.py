@@ -14,7 +14,7 @@ from tokenmill.format import TEST, TRAIN
 from tokenmill.pipeline.assign.table import Sizes
 from tokenmill.shards.folders import CLEANED
 from tokenmill.shards.outputs import Shard
-from tokenmill.shards.records import read_table
+from tokenmill.shards.tables import read_table
 
 UNDECIDED = -1
 

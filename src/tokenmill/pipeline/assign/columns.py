@@ -10,7 +10,7 @@ from tokenmill.arrays import Array, numbers
 from tokenmill.params import Params
 from tokenmill.shards.folders import CLEANED, INGESTED
 from tokenmill.shards.outputs import Shard
-from tokenmill.shards.records import read_table
+from tokenmill.shards.tables import read_table
 
 # For each shard, the rows that hold slices, with the values that replace theirs, by column.
 Replacements = dict[Shard, list[tuple[slice | int, dict[str, int]]]]

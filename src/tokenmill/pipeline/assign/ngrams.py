@@ -13,7 +13,8 @@ from tokenmill.pipeline.hashing.sets import among, distinct
 from tokenmill.pipeline.hashing.words import BOILERPLATE, Words, blocks, joined_texts
 from tokenmill.runner.jobs import Job, run_jobs
 from tokenmill.shards.excerpts import EXCERPT_CHARS
-from tokenmill.shards.records import RecordFiles, read_records, read_table, write_table
+from tokenmill.shards.records import RecordFiles, read_records
+from tokenmill.shards.tables import read_table, write_table
 
 # An item of fewer words than an n-gram is looked for whole, if it has this many. Fewer words come
 # together by chance, so such an item matches only a record that has no others.

@@ -21,7 +21,7 @@ from tokenmill.pipeline.hashing.sets import (
     more_often_than,
 )
 from tokenmill.shards.folders import CLEANED
-from tokenmill.shards.records import read_table
+from tokenmill.shards.tables import read_table
 
 MOST_TRANSLATIONS = 32  # a target that more pairs of one source have is a label
 

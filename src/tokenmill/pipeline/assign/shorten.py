@@ -10,7 +10,8 @@ from tokenmill.arrays import Array, offsets_of, ranges
 from tokenmill.pipeline.assign.ngrams import Matches
 from tokenmill.shards.excerpts import EXCERPT_CHARS, EXCERPTS_PER_REASON, Excerpt
 from tokenmill.shards.ledger import Tally
-from tokenmill.shards.records import TRAIN_TEXT, RecordFiles, read_table, write_table
+from tokenmill.shards.records import TRAIN_TEXT, RecordFiles
+from tokenmill.shards.tables import read_table, write_table
 
 # One word. From U+0E00 on come the scripts without spaces, in which each character is one.
 FIRST_WORD = re.compile(r"\s*(?:[^\W\u0e00-\U0010ffff]+|\S?)")

@@ -19,8 +19,10 @@ from tokenmill.pipeline.hashing.keys import leading_space, trailing_space
 from tokenmill.pipeline.hashing.minhash import SIGNATURE_COLUMNS, signatures
 from tokenmill.runner.jobs import Job, run_jobs
 from tokenmill.shards.folders import CLEANED, INGESTED
+from tokenmill.shards.ingested import read_ingested
 from tokenmill.shards.outputs import Shard
-from tokenmill.shards.records import RecordFiles, read_records, read_table
+from tokenmill.shards.records import RecordFiles, read_records
+from tokenmill.shards.tables import read_table
 
 Slices = list[tuple[Shard, int]]  # of one record: each one's shard, and its row there
 
@@ -54,7 +56,7 @@ def hash_document(
     _: Path, slices: list[tuple[Path, int]], clean: CleanParams, boilerplate: Path | None
 ) -> int:
     """Clean has stored only the document's units, so its slices are edited again."""
-    pieces = (read_table(path)[row : row + 1] for path, row in slices)
+    pieces = (read_ingested(path)[row : row + 1] for path, row in slices)
     edited = (edit_documents(piece, clean, boilerplate)[0] for piece in pieces)
     return _hashes(unlist(piece["texts"])[0] for piece in edited)["key"]
 

@@ -16,7 +16,8 @@ from tokenmill.shards.excerpts import Excerpt
 from tokenmill.shards.folders import CLEANED
 from tokenmill.shards.ledger import Tally
 from tokenmill.shards.outputs import Shard
-from tokenmill.shards.records import ASSIGNED_SCHEMA, LEFT_OUT, TRAIN_TEXT, read_table, write_table
+from tokenmill.shards.records import ASSIGNED_SCHEMA, LEFT_OUT, TRAIN_TEXT
+from tokenmill.shards.tables import read_table, write_table
 
 # Where a split starts inside a record: the character, by the record's row and the split.
 Borders = dict[tuple[int, int], int]

@@ -28,9 +28,10 @@ from tokenmill.pipeline.hashing.sets import among, more_often_than
 from tokenmill.runner.jobs import Job, run_jobs, scratch_folder
 from tokenmill.shards.excerpts import EXCERPT_CHARS, Excerpt
 from tokenmill.shards.folders import CLEANED, INGESTED
+from tokenmill.shards.ingested import read_ingested
 from tokenmill.shards.ledger import Tally
 from tokenmill.shards.outputs import Shard
-from tokenmill.shards.records import read_table, write_table
+from tokenmill.shards.tables import read_table, write_table
 
 # The sorted hashes of the passages to remove. All sources share it, so that copies lose the same.
 HASHES_FILE = CLEANED / "boilerplate.arrow"
@@ -62,18 +63,18 @@ def find_boilerplate(openings: dict[Shard, Path | None], params: Params) -> None
         jobs = [Job((listed, part, parts, least), found / str(part)) for part in range(parts)]
         run_jobs("count passages", count_passages, jobs, params.run, memo=False)
         hashes = pa.concat_tables(read_table(found / str(part)) for part in range(parts))
-        write_table(HASHES_FILE, hashes)
+        write_table(HASHES_FILE, hashes, compressed=False)
 
 
 def list_passages(folder: Path, shard: Path, opening: Path | None) -> int:
     """Write the hash of each passage, in order, with the key of its document."""
-    records = read_table(shard)
+    records = read_ingested(shard)
     passages, keys = Passages(records), key_columns(records, plain_text=True)["key"]
     if opening:  # all slices of a document have the key of its first
-        keys[0] = key_columns(read_table(opening)[-1:], plain_text=True)["key"][0]
+        keys[0] = key_columns(read_ingested(opening)[-1:], plain_text=True)["key"][0]
     order = np.argsort(passages.hashes)
     table = pa.table({"hash": passages.hashes[order], "document": keys[passages.rows[order]]})
-    write_table(folder / "passages", table)
+    write_table(folder / "passages", table, compressed=False)
     return len(table)
 
 

@@ -4,7 +4,6 @@ from collections.abc import Iterator
 from itertools import compress, count, islice, pairwise
 from pathlib import Path
 
-from tokenmill.arrays import numbers
 from tokenmill.errors import InputError, suggest
 from tokenmill.params import Params
 from tokenmill.pipeline.clean.boilerplate import boilerplate_file, find_boilerplate
@@ -15,7 +14,7 @@ from tokenmill.runner.hooks import load_hooks
 from tokenmill.runner.jobs import Job, run_jobs
 from tokenmill.shards.folders import CLEANED, HOOKS, INGESTED
 from tokenmill.shards.outputs import Shard
-from tokenmill.shards.records import read_table
+from tokenmill.shards.tables import read_column
 
 
 def clean_shards(shards: list[Shard], params: Params) -> list[CleanResult]:
@@ -35,7 +34,7 @@ def clean_shards(shards: list[Shard], params: Params) -> list[CleanResult]:
     def job(n: int, slice_reasons: list[str] | None = None) -> Job:
         source, clean = params.sources[shards[n].source], settings[shards[n].source]
         path, following = shards[n].under(INGESTED), None
-        if clean.unit != "document" and read_table(path)["ends"][-1:].to_pylist() == [False]:
+        if clean.unit != "document" and not read_column(path, "ends")[-1:].all():
             following = shards[n + 1].under(INGESTED)
         # Scores on a published test set can be compared only if nothing is filtered out of it.
         filtered = shards[n].split == "train" and not source.benchmark
@@ -72,7 +71,7 @@ def _openings(shards: list[Shard]) -> dict[Shard, Path]:
     """For each shard whose first row continues a document, the shard in which that one starts."""
     found, latest = {}, Path()
     for shard in shards:
-        starts = numbers(read_table(shard.under(INGESTED))["starts"])
+        starts = read_column(shard.under(INGESTED), "starts")
         if not starts[:1].all():
             found[shard] = latest
         if starts.any():

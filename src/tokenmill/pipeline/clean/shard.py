@@ -32,8 +32,10 @@ from tokenmill.pipeline.clean.units import cut_units, is_slice
 from tokenmill.pipeline.hashing.keys import key_columns
 from tokenmill.pipeline.hashing.minhash import signature_columns
 from tokenmill.shards.excerpts import Excerpt, excerpts_of
+from tokenmill.shards.ingested import read_ingested
 from tokenmill.shards.ledger import Tally
-from tokenmill.shards.records import CLEANED_SCHEMA, read_table, write_table
+from tokenmill.shards.records import CLEANED_SCHEMA
+from tokenmill.shards.tables import write_table
 
 
 class CleanTask(msgspec.Struct, frozen=True):
@@ -58,7 +60,7 @@ class CleanResult(msgspec.Struct):
 
 
 def clean_shard(folder: Path, task: CleanTask) -> CleanResult:
-    clean, tally, ingested = task.clean, Tally("records"), read_table(task.shard)
+    clean, tally, ingested = task.clean, Tally("records"), read_ingested(task.shard)
     ingested = with_columns(ingested, origin=np.arange(len(ingested), dtype=np.int32))
     ingested = _with_chars(ingested)
     tally.note("characters in", numbers(ingested["chars"]).sum())
@@ -124,12 +126,12 @@ def _languages(documents: pa.Table, task: CleanTask) -> Array:
     """All slices of a document have the language of its first, as the last may be a few words."""
     if not task.opening:
         return languages_of(documents, task.clean.languages)
-    first = edit_documents(read_table(task.opening)[-1:], task.clean, task.boilerplate)[0]
+    first = edit_documents(read_ingested(task.opening)[-1:], task.clean, task.boilerplate)[0]
     return np.concatenate([languages_of(d, task.clean.languages) for d in (first, documents[1:])])
 
 
 def _units(ingested: pa.Table, boilerplate: BoilerplateLines | None, task: CleanTask) -> pa.Table:
-    following = task.following and read_table(task.following)[:1]
+    following = task.following and read_ingested(task.following)[:1]
     if following and task.boilerplate:
         following = BoilerplateLines(following, task.boilerplate).blanked()
     return cut_units(boilerplate.blanked() if boilerplate else ingested, following, task.clean.unit)

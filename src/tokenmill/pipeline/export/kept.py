@@ -15,7 +15,7 @@ from tokenmill.params.sources import KeptForm
 from tokenmill.shards.folders import TOKENIZED
 from tokenmill.shards.labels import split_labels
 from tokenmill.shards.outputs import Shard
-from tokenmill.shards.records import read_table
+from tokenmill.shards.tables import read_column, read_table
 
 MOST_LABELS = 1_000_000
 # With no form given, words are classes only if they are short, and few or shared by several rows.
@@ -83,7 +83,7 @@ class _Cells:
 
     def __iter__(self) -> Iterator[Any]:
         for path, keep in self.shards:
-            distinct, _ = _decode(read_table(path), keep, self.name)
+            distinct, _ = _decode(read_table(path, ["kept"]), keep, self.name)
             yield from (value for value in distinct if value is not None)
 
     def describe(self, form: KeptForm) -> KeptColumn:
@@ -134,7 +134,7 @@ class _Cells:
         for label, pieces in lists.items():
             if len(pieces) > 1 and alone.intersection(pieces):
                 raise _unclear(self.name, label, "multi_label")
-        rows = sum(len(read_table(path)) for path, _ in self.shards)
+        rows = sum(len(read_column(path, "split")) for path, _ in self.shards)
         if len(labels) > min(max(rows // 2, FEW_CLASSES), MANY_CLASSES):
             raise _unclear(self.name, labels[0], "text")
         return labels

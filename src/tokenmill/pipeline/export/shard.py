@@ -17,7 +17,7 @@ from tokenmill.pipeline.export.counts import FileSummary, count_targets, describ
 from tokenmill.pipeline.export.kept import count_kept_bytes, kept_values
 from tokenmill.pipeline.export.rows import first_windows, gather_rows
 from tokenmill.pipeline.export.trainer_columns import TrainerColumns
-from tokenmill.shards.records import read_table
+from tokenmill.shards.tables import read_table
 from tokenmill.shards.tokens import TokenShard
 
 ROW_GROUP_TOKENS = 1 << 20
@@ -111,7 +111,7 @@ def _row_groups(
 ) -> Iterator[tuple[pa.Table, Array]]:
     """Yield each row group, with the record that each of its segments comes from."""
     tokens_before = row_offsets(rows["lengths"])[:-1]
-    per_group = min(ROW_GROUP_TOKENS, ROW_GROUP_SEGMENTS * len(shard.ids) // len(shard.roles) + 1)
+    per_group = min(ROW_GROUP_TOKENS, ROW_GROUP_SEGMENTS * shard.size // len(shard.roles) + 1)
     firsts = np.flatnonzero(run_starts(tokens_before // per_group))
     kept = {n: kept_values(shard.records, form.keep, n, column) for n, column in form.kept.items()}
     for start, stop in pairwise([*firsts, len(rows)]):

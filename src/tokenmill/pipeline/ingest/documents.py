@@ -16,6 +16,7 @@ from tokenmill.pipeline.ingest.input_file import InputFile
 from tokenmill.pipeline.ingest.kept import kept_cell, normal_label
 from tokenmill.pipeline.ingest.maps import mapped_rows
 from tokenmill.pipeline.ingest.nested import inner_rows
+from tokenmill.pipeline.ingest.places import Place
 from tokenmill.pipeline.ingest.readers import NO_HOOKS, read_rows
 from tokenmill.pipeline.ingest.readers.lines import read_aligned
 from tokenmill.pipeline.ingest.rows import apply
@@ -35,6 +36,7 @@ class Documents(NamedTuple):
     notes: dict[str, int]  # counts for the ledger
     verbatim: bool
     rest: Iterator[str] | None
+    places: dict[int, Place]  # by a document's index, if its text need not be stored
 
 
 def read_documents(file: InputFile, split: str, hooks: Hooks = NO_HOOKS) -> Iterator[Documents]:
@@ -62,7 +64,10 @@ def read_documents(file: InputFile, split: str, hooks: Hooks = NO_HOOKS) -> Iter
             batch = without_ignored(batch, file)
         for good, fields in apply(maker.make, batch, file.reject):
             unread.check(good, fields[0], batch.beside)
-            yield Documents(good.lines, *fields, batch.verbatim, batch.rest)
+            places = {}
+            if file.parsed and source.traits.plain_text and not source.map:  # a map may edit a row
+                places = file.parsed.places_of(good.lines, fields[0].texts)
+            yield Documents(good.lines, *fields, batch.verbatim, batch.rest, places)
 
 
 def _keys_for(row: dict[str, Any], wanted: dict[str, str], optional: list[str]) -> list[Any]:

@@ -18,6 +18,7 @@ from tokenmill.params import SourceParams
 from tokenmill.pipeline.ingest.advice import as_yaml
 from tokenmill.pipeline.ingest.archives import GrowthLimit, decompressed
 from tokenmill.pipeline.ingest.listing import ListedFile
+from tokenmill.pipeline.ingest.places import ParsedLines
 from tokenmill.pipeline.ingest.rows import RowBatch
 from tokenmill.shards.excerpts import EXCERPT_CHARS, EXCERPTS_PER_REASON, Excerpt
 from tokenmill.shards.ledger import Tally
@@ -40,6 +41,7 @@ class InputFile:
         self.listed, self.name, self.source, self.on_bad = listed, listed.name, source, on_bad
         self.start, self.end, self.lines_before = listed.span or (0, sys.maxsize, 0)
         self.chunks_read = 0
+        self.parsed: ParsedLines | None = None  # the latest batch, if its bytes are the file's
         self.keeps_blank_rows = False  # of a table
         self.split_values: set[str] = set()  # what the rows have in a column `split`
         self.tally = Tally("documents")  # the rows in `drop`, and the reader's other counts

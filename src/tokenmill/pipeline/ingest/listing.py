@@ -36,6 +36,7 @@ class ListedFile(msgspec.Struct, frozen=True, array_like=True):
     format: str = ""
     encoding: str = "utf-8"
     target: "ListedFile | None" = None  # of line-aligned pairs, the file with the other side
+    in_place: bool = False  # whether `name` leads to it from the source's folder
     span: tuple[int, int, int] | None = None  # the part to read: start, end, and lines before it
 
     @property
@@ -80,12 +81,17 @@ def list_files(source: SourceParams, scratch: Path) -> tuple[list[ListedFile], l
     if root.is_dir():
         found = lister.walk(root, "", watched_by_dvc(root))
     else:
-        found = lister.expand(ListedFile(_portable(root.name), root, root.stat().st_size))
+        found = lister.expand(_listed(_portable(root.name), root))
     files = sorted(found, key=lambda file: file.name)
     for first, second in pairwise(files):
         if first.name == second.name:
             raise InputError(f"two files are named {first.name}; rename one")
     return files, sorted(lister.unread, key=lambda excerpt: excerpt.file)
+
+
+def _listed(name: str, path: Path) -> ListedFile:
+    in_place = f"/{path.as_posix()}".endswith(f"/{name}")
+    return ListedFile(name, path, path.stat().st_size, in_place=in_place)
 
 
 def _portable(name: str) -> str:
@@ -118,7 +124,7 @@ class _Lister:
             if item.is_file() and not watched(path):
                 self.unread.append(unread_file(name, "it matches .dvcignore"))
             elif item.is_file():
-                yield from self.expand(ListedFile(name, path, item.stat().st_size))
+                yield from self.expand(_listed(name, path))
             elif not item.is_dir():
                 raise InputError(f"{name} is a broken link or no plain file; add it to `exclude`")
             elif item.is_symlink() or (path / ".dvc").is_dir():

@@ -13,8 +13,10 @@ from tokenmill.arrays import Array, lists, offsets_of, ranges, unlist, utf8, who
 from tokenmill.kinds.kind import Parts
 from tokenmill.params import SourceParams
 from tokenmill.pipeline.ingest.documents import Documents
+from tokenmill.pipeline.ingest.places import Place
 from tokenmill.pipeline.ingest.slices import MAX_LINES, slice_chars, slices
-from tokenmill.shards.records import INGESTED_SCHEMA, write_table
+from tokenmill.shards.ingested import PLACE_SCHEMA, write_ingested
+from tokenmill.shards.records import INGESTED_SCHEMA
 
 MAX_RECORDS = 1 << 19
 BATCH_CHARS = 1 << 20  # how much text waits as Python strings
@@ -60,7 +62,7 @@ class ShardWriter:
         text, offset, document_id = next(texts), 0, self._take_ids(1)
 
         def hold(ends: bool) -> None:
-            one = document._replace(lines=[line], parts=Parts([1], b"\0", [text]))
+            one = document._replace(lines=[line], parts=Parts([1], b"\0", [text]), places={})
             self._hold(_Pending(self._file, document_id, one, offset, ends))
 
         try:
@@ -112,7 +114,7 @@ class ShardWriter:
         # Names are encoded last, so that a shard's dictionary holds its own files only.
         files = whole(shard["file"].cast(pa.string())).dictionary_encode()
         shard = shard.set_column(shard.schema.get_field_index("file"), "file", files)
-        write_table(self.folder / str(self.shards), shard)
+        write_ingested(self.folder / str(self.shards), shard)
         self.shards += 1
         self._tables, self._sizes = [table.slice(count)], self._sizes[count:]
 
@@ -162,4 +164,17 @@ def _table(pending: list[_Pending], source: SourceParams) -> tuple[pa.Table, Arr
     sizes = np.diff(utf8(texts)[1][parts])
     if "text" in source.kept.values():  # it may be far longer than the document
         sizes += np.diff(utf8(kept)[1][first_kept])
-    return pa.table(columns, INGESTED_SCHEMA), sizes
+    schema = pa.unify_schemas([INGESTED_SCHEMA, PLACE_SCHEMA])
+    return pa.table(columns | _places(documents), schema), sizes
+
+
+def _places(batches: Sequence[Documents]) -> dict[str, pa.Array]:
+    """Return the columns of PLACE_SCHEMA, with a row for each document."""
+    firsts = offsets_of([len(batch.lines) for batch in batches])
+    places, chosen = [Place(0, 0, "")], np.zeros(firsts[-1], np.int32)
+    for first, batch in zip(firsts, batches, strict=False):
+        if batch.places:
+            chosen[first + list(batch.places)] = len(places) + np.arange(len(batch.places))
+            places += batch.places.values()
+    columns = zip(PLACE_SCHEMA, zip(*places, strict=True), strict=True)
+    return {field.name: pa.array(values, field.type).take(chosen) for field, values in columns}

@@ -17,7 +17,8 @@ from tokenmill.shards.excerpts import Excerpt
 from tokenmill.shards.ids import Ids
 from tokenmill.shards.ledger import BYTES, TOKENS, Tally
 from tokenmill.shards.outputs import Frame
-from tokenmill.shards.records import RecordFiles, read_records, write_table
+from tokenmill.shards.records import RecordFiles, read_records
+from tokenmill.shards.tables import write_table
 
 CARRIED_COLUMNS = ["document", "file", "line", "offset", "starts", "ends", "kept", "split"]
 

@@ -1,7 +1,7 @@
 """The tokenizer that `vocab` asks for."""
 
 from tokenmill.errors import InputError
-from tokenmill.params import VocabParams
+from tokenmill.params import RunParams, VocabParams
 from tokenmill.pipeline.vocab.folder import USUAL_SPELLINGS, TokenizerFolder
 from tokenmill.pipeline.vocab.pretrained import load_pretrained
 from tokenmill.shards.outputs import Shard
@@ -12,7 +12,7 @@ CHAT_SPECIAL = {role: f"<|{role}|>" for role in ("system", "user", "assistant", 
 
 
 def build_tokenizer(
-    vocab: VocabParams, shards: list[Shard], chats: bool
+    vocab: VocabParams, shards: list[Shard], chats: bool, run: RunParams
 ) -> tuple[TokenizerFolder, str]:
     """The tokenizer, and a few words on where it came from."""
     if vocab.name:
@@ -27,10 +27,10 @@ def build_tokenizer(
     if vocab.type == "byte":
         tokenizer, origin = fit.raw_bytes(), "for bytes"
     elif vocab.type == "char":
-        letters = sorted({*sample.alphabet(shards), *("\n" if chats else "")})
+        letters = sorted({*sample.alphabet(shards, run), *("\n" if chats else "")})
         tokenizer, origin = fit.characters(letters, unknown), f"for {len(letters):,} characters"
     else:
-        texts = sample.training_sample(shards, vocab.sample_bytes, vocab.weights)
+        texts = sample.training_sample(shards, vocab.sample_bytes, vocab.weights, run)
         if not texts:
             raise InputError(
                 f"vocab.type {vocab.type} is fitted on training text, and no source has any; "

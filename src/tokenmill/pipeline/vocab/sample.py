@@ -1,33 +1,43 @@
 """The text that a tokenizer is made from."""
 
 from collections import Counter
-from collections.abc import Iterator
+from itertools import chain
+from operator import mul
+from pathlib import Path
 
 import numpy as np
 import pyarrow as pa
 
 from tokenmill.arrays import Array, distinct_non_ascii, numbers, run_sums, unlist, utf8
 from tokenmill.format import TEST, TRAIN, VALID
+from tokenmill.params import RunParams
+from tokenmill.runner.jobs import Job, run_jobs
 from tokenmill.shards.folders import ASSIGNED
 from tokenmill.shards.outputs import Shard
 from tokenmill.shards.records import LEFT_OUT, RecordFiles, read_records
 
 
-def training_sample(shards: list[Shard], most_bytes: int, weights: dict[str, float]) -> list[str]:
+def training_sample(
+    shards: list[Shard], most_bytes: int, weights: dict[str, float], run: RunParams
+) -> list[str]:
     """Up to `most_bytes` of training text, with an equal share of each of a source's shards."""
     training = [shard for shard in shards if shard.split == "train"]
-    sizes = [int(_training_rows(shard)[2].sum()) for shard in training]
+    files = [RecordFiles.of(shard, ASSIGNED) for shard in training]
+    sizes = run_jobs("measure", training_bytes, [Job((each,)) for each in files], run, memo=False)
     totals: Counter[str] = Counter()
     for shard, size in zip(training, sizes, strict=True):
         totals[shard.source] += size
     passes = _passes(+totals, most_bytes, weights)
-    texts: list[str] = []
-    for shard, size in zip(training, sizes, strict=True):
+    jobs, copies = [], []
+    for shard, own, size in zip(training, files, sizes, strict=True):
         if size:
             repeats, rest = divmod(round(size * passes[shard.source]), size)
-            texts += list(_sample_shard(shard, size)) * repeats if repeats else []
-            texts += _sample_shard(shard, rest) if rest else []
-    return texts
+            for count, wanted in ((repeats, size), (1, rest)):
+                if count and wanted:
+                    jobs.append(Job((own, wanted)))
+                    copies.append(count)
+    samples = run_jobs("sample", sample_shard, jobs, run, memo=False)
+    return list(chain.from_iterable(map(mul, samples, copies)))
 
 
 def _passes(sizes: dict[str, int], most_bytes: int, weights: dict[str, float]) -> dict[str, float]:
@@ -46,32 +56,38 @@ def _passes(sizes: dict[str, int], most_bytes: int, weights: dict[str, float]) -
     return {name: shares[name] / size * bytes_per_share for name, size in sizes.items()}
 
 
-def alphabet(shards: list[Shard]) -> list[str]:
+def alphabet(shards: list[Shard], run: RunParams) -> list[str]:
     """Every character of every split, in order."""
-    seen = np.zeros(0x110000, bool)
-    for shard in shards:
-        data, _ = utf8(unlist(read_records(RecordFiles.of(shard, ASSIGNED))["texts"])[0])
-        present = numbers(pa.array(data).unique())
-        seen[present[present < 128]] = True
-        seen[distinct_non_ascii(data)] = True
-    return [chr(point) for point in np.flatnonzero(seen)]
+    jobs = [Job((RecordFiles.of(shard, ASSIGNED),)) for shard in shards]
+    return sorted(set().union(*run_jobs("list characters", characters_in, jobs, run, memo=False)))
 
 
-def _training_rows(shard: Shard) -> tuple[pa.Table, Array, Array]:
+def characters_in(_: Path, files: RecordFiles) -> str:
+    data = utf8(unlist(read_records(files)["texts"])[0])[0]
+    present = numbers(pa.array(data).unique())
+    return "".join(map(chr, [*present[present < 128], *distinct_non_ascii(data)]))
+
+
+def training_bytes(_: Path, files: RecordFiles) -> int:
+    return int(_training_rows(files)[2].sum())
+
+
+def _training_rows(files: RecordFiles) -> tuple[pa.Table, Array, Array]:
     """A shard's records, the rows of those in train, and their sizes in bytes."""
     # To ask for train alone would copy the shard's text, of which a sample may need little.
-    records = read_records(RecordFiles.of(shard, ASSIGNED), [TRAIN, VALID, TEST, LEFT_OUT])
+    records = read_records(files, [TRAIN, VALID, TEST, LEFT_OUT])
     rows = np.flatnonzero(numbers(records["split"]) == TRAIN)
     texts, parts = unlist(records["texts"])
     return records, rows, run_sums(np.diff(utf8(texts)[1]), parts)[rows]
 
 
-def _sample_shard(shard: Shard, most_bytes: int) -> Iterator[str]:
+def sample_shard(_: Path, files: RecordFiles, most_bytes: int) -> list[str]:
     """The texts of the records with the lowest hashes. The last record is truncated to fit."""
-    records, rows, sizes = _training_rows(shard)
+    records, rows, sizes = _training_rows(files)
     order = np.argsort(numbers(records["hash"])[rows], kind="stable")
     fitting = np.searchsorted(np.cumsum(sizes[order]), most_bytes, "right")
-    yield from unlist(records["texts"].take(rows[order[:fitting]]))[0].to_pylist()
+    texts = unlist(records["texts"].take(rows[order[:fitting]]))[0].to_pylist()
     if room := most_bytes - sizes[order[:fitting]].sum():
         for text in records["texts"][rows[order[fitting]]].as_py():
-            yield text.encode()[:room].decode(errors="ignore")
+            texts.append(text.encode()[:room].decode(errors="ignore"))
+    return texts

@@ -18,7 +18,7 @@ from tokenmill.shards.excerpts import EXCERPTS_PER_REASON, Excerpt
 from tokenmill.shards.ledger import Tally
 from tokenmill.shards.outputs import Frame
 from tokenmill.shards.predict import refuse_divided_rows
-from tokenmill.shards.records import write_table
+from tokenmill.shards.tables import write_table
 from tokenmill.shards.tokens import TokenShard, index_of_rows
 
 
@@ -36,7 +36,7 @@ def window_shard(
     shard = TokenShard(tokens)
     if source.traits.plain_text:
         refuse_divided_rows(shard)
-    split, result = shard["split"], WindowResult(Tally("tokens", came=len(shard.ids)))
+    split, result = shard["split"], WindowResult(Tally("tokens", came=shard.size))
     if mode in SLIDING:
         rows = _sliding_rows(shard, mode, window, result.tally)
     elif mode == "pack" and source.traits.plain_text:

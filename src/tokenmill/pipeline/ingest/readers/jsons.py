@@ -6,7 +6,7 @@ import json
 import re
 from collections.abc import Callable, Iterator
 from functools import cache
-from itertools import chain
+from itertools import accumulate, chain
 from typing import Any
 
 import msgspec
@@ -14,6 +14,7 @@ import msgspec
 from tokenmill.errors import BadRecordError
 from tokenmill.kinds.columns import Number, to_json
 from tokenmill.pipeline.ingest.input_file import InputFile
+from tokenmill.pipeline.ingest.places import ParsedLines
 from tokenmill.pipeline.ingest.readers import JSON_LINES, ONLY_CR
 from tokenmill.pipeline.ingest.rows import RowBatch
 
@@ -44,23 +45,28 @@ def _lenient(float_type: type) -> json.JSONDecoder:
 
 def read_jsonl(file: InputFile) -> Iterator[RowBatch]:
     first, decode = file.lines_before + 1, json_decoder(file)
-    for lines in _utf8_lines(file, first):
-        numbers = range(first, first + len(lines))
-        first += len(lines)
-        try:
-            yield RowBatch(numbers, list(map(decode, lines)))
-        except (msgspec.DecodeError, UnicodeError, RecursionError):
-            yield from file.batched(_one_by_one(file, numbers, lines))
-
-
-def _utf8_lines(file: InputFile, line: int) -> Iterator[list[bytes]]:
-    """The parser takes UTF-8 and checks it, so a file that is UTF-8 need not be decoded first."""
-    chunks = file.chunks()
+    chunks, starts = file.chunks(), [file.start]
     head = next(chunks, b"")
-    if head[:1] == b"{" and codecs.lookup(file.listed.encoding).name == "utf-8":
+    # The parser takes UTF-8 and checks it, so a file that is UTF-8 need not be decoded first.
+    if is_utf8 := head[:1] == b"{" and codecs.lookup(file.listed.encoding).name == "utf-8":
         chunks = chain([head], chunks)
     else:
         chunks = (piece.encode(errors="surrogatepass") for piece in file.decoded())
+    for lines in _lines(file, chunks, first):
+        numbers = range(first, first + len(lines))
+        first += len(lines)
+        starts = list(accumulate(map(len, lines), initial=starts[-1]))
+        try:
+            rows = list(map(decode, lines))
+        except (msgspec.DecodeError, UnicodeError, RecursionError):
+            yield from file.batched(_one_by_one(file, numbers, lines))
+        else:
+            if is_utf8 and file.listed.in_place and not file.listed.codec:
+                file.parsed = ParsedLines(numbers.start, starts, rows)
+            yield RowBatch(numbers, rows)
+
+
+def _lines(file: InputFile, chunks: Iterator[bytes], line: int) -> Iterator[list[bytes]]:
     held: list[bytes] = []
     size = 0
     for chunk in chunks:

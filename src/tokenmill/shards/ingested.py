@@ -1,0 +1,97 @@
+"""Store a shard of documents without the texts that are quick to read again from their files.
+
+A second copy of the corpus would be most of what DVC hashes and copies. So in place of such a text,
+a shard has its place: a line of a JSON Lines file, and a key. A digest of all the shard's texts
+makes its bytes change whenever a text does, which is what DVC and the memo go by.
+"""
+
+from collections.abc import Iterator
+from itertools import groupby, islice
+from operator import itemgetter
+from pathlib import Path
+
+import msgspec
+import numpy as np
+import pyarrow as pa
+
+from tokenmill.arrays import lists, numbers, unlist, utf8, with_columns
+from tokenmill.errors import InputError
+from tokenmill.format import digest
+from tokenmill.shards.folders import INGESTED, write_json
+from tokenmill.shards.tables import read_table, write_table
+
+PLACE_SCHEMA = pa.schema(
+    {
+        "line_start": pa.int64(),  # in bytes
+        "line_bytes": pa.int64(),  # 0 for a text that is stored in the shard
+        "text_key": pa.string(),
+    }
+)
+# This lies beside a source's shards, and names the folder of its files. The shards themselves do
+# not, so that they can be reused after the folder has moved.
+FOLDER_FILE = "folder.json"
+BATCH_TEXTS = 128  # few enough that their Python strings stay in the CPU's cache
+
+
+def write_source_folder(shards: Path, source_path: Path) -> None:
+    folder = source_path if source_path.is_dir() else source_path.parent
+    write_json(shards / FOLDER_FILE, str(folder))
+
+
+def write_ingested(path: Path, documents: pa.Table) -> None:
+    """`documents` has the columns of INGESTED_SCHEMA and of PLACE_SCHEMA."""
+    if not (has_place := numbers(documents["line_bytes"]) > 0).any():
+        return write_table(path, documents.drop_columns(PLACE_SCHEMA.names))
+    texts, offsets = unlist(documents["texts"])  # of plain text, which has one part
+    others = texts.take(pa.array(np.arange(len(texts)), mask=has_place))
+    stored = with_columns(documents, texts=lists(others, offsets))
+    return write_table(path, stored.replace_schema_metadata({"texts": _digest(texts)}))
+
+
+def read_ingested(path: Path) -> pa.Table:
+    """Read a shard's documents with all their texts. It has the columns of INGESTED_SCHEMA."""
+    stored = read_table(path)
+    if "line_bytes" not in stored.column_names:
+        return stored
+    project = path.parents[len(INGESTED.parts) + 1]
+    folder = project / msgspec.json.decode((path.parent / FOLDER_FILE).read_bytes())
+    try:
+        texts = _texts(stored, folder)
+        is_same = _digest(texts) == stored.schema.metadata[b"texts"].decode()
+    except (FileNotFoundError, msgspec.DecodeError, UnicodeError, LookupError, TypeError):
+        is_same = False
+    if not is_same:
+        first = folder / stored["file"][0].as_py()
+        raise InputError(
+            f"{first} or a file after it has changed or gone since it was ingested. The later "
+            "stages read its text again, so keep it in place, and run `dvc repro`"
+        )
+    documents = stored.drop_columns(PLACE_SCHEMA.names)
+    return with_columns(documents, texts=lists(texts, np.arange(len(texts) + 1)))
+
+
+def _texts(stored: pa.Table, folder: Path) -> pa.StringArray:
+    has_place = numbers(stored["line_bytes"]) > 0
+    reread, batches = _reread(stored.filter(has_place), folder), []
+    while batch := list(islice(reread, BATCH_TEXTS)):
+        batches.append(pa.array(batch, pa.string()))
+    if has_place.all():
+        return pa.concat_arrays(batches)
+    rows = np.where(has_place, len(stored) + np.cumsum(has_place) - 1, np.arange(len(stored)))
+    return pa.concat_arrays([unlist(stored["texts"])[0], *batches]).take(rows)
+
+
+def _reread(documents: pa.Table, folder: Path) -> Iterator[str]:
+    decode = msgspec.json.Decoder(float_hook=str).decode  # a float may be out of range
+    names = documents["file"].cast(pa.string()).to_pylist()
+    places = zip(names, *(documents[name].to_pylist() for name in PLACE_SCHEMA.names), strict=True)
+    for name, own in groupby(places, itemgetter(0)):
+        with (folder / name).open("rb", buffering=1 << 18) as file:
+            for _, start, size, key in own:
+                file.seek(start)
+                yield decode(file.read(size))[key]
+
+
+def _digest(texts: pa.StringArray) -> str:
+    data, offsets = utf8(texts)
+    return digest(data.data) + digest(offsets.data)

@@ -1,0 +1,108 @@
+"""Long texts of JSON Lines are read again from their files, and must come back unchanged."""
+
+import gzip
+import json
+import shutil
+
+import pytest
+from project import prose
+
+from tokenmill.errors import InputError
+from tokenmill.shards.folders import INGESTED
+from tokenmill.shards.ingested import read_ingested
+from tokenmill.shards.tables import read_table
+
+TEXTS = [f'{text}\n"é" \\ 東京 😀 \0' for text in prose(40, words=120)]
+
+
+def jsonl(rows, end="\n", **options):
+    return "".join(json.dumps(row, **options) + end for row in rows).encode()
+
+
+def shards(project):
+    return sorted((project.root / INGESTED / "s").glob("*.arrow"))
+
+
+def stored(project):
+    rows = (row for shard in shards(project) for row in read_table(shard)["texts"].to_pylist())
+    return [text for (text,) in rows if text is not None]
+
+
+ROWS = [{"n": n, "text": text} for n, text in enumerate(TEXTS)]
+
+
+@pytest.mark.parametrize(
+    ("content", "settings", "expected"),
+    [
+        (jsonl(ROWS), {}, TEXTS),
+        (jsonl(ROWS, "\r\n", ensure_ascii=False).rstrip(), {}, TEXTS),
+        (jsonl({"title": "x", 'The "Body"': t} for t in TEXTS), {"field": 'the "body"'}, TEXTS),
+        (jsonl(ROWS).replace(b'{"n"', b'{"text": "first", "big": 1e999, "n"'), {}, TEXTS),
+        (jsonl(ROWS), {"where": {"n": {"min": 30}}}, TEXTS[30:]),
+        (jsonl(ROWS), {"shard_bytes": 4096}, TEXTS),  # the file is divided between jobs
+    ],
+    ids=["plain", "crlf", "odd key", "key twice", "where", "divided"],
+)
+def test_long_texts_are_not_stored(ingest, project, content, settings, expected):
+    assert ingest({"in/a.jsonl": content}, **settings).texts == expected
+    assert stored(project) == []
+
+
+def test_a_shard_mixes_stored_texts_with_others(ingest, project, monkeypatch):
+    monkeypatch.setattr("tokenmill.pipeline.ingest.input_file.CHUNK_BYTES", 2000)
+    files = {
+        "a.jsonl": jsonl([ROWS[0], {"text": "short"}, ROWS[1]]),
+        "b.jsonl": jsonl(ROWS[2:10]) + b"\n{broken\n" + jsonl(ROWS[10:20]),
+        "c.txt": TEXTS[20].replace("\0", ""),
+    }
+    result = ingest(files, on_error="skip")
+    assert result.texts == [TEXTS[0], "short", *TEXTS[1:20], files["c.txt"]]
+    assert {"short", files["c.txt"]} <= set(stored(project))
+    assert not {TEXTS[0], TEXTS[2], TEXTS[19]} & set(stored(project))
+
+
+@pytest.mark.parametrize(
+    ("name", "content", "settings"),
+    [
+        ("a.jsonl.gz", gzip.compress(jsonl(ROWS)), {}),
+        ("a.jsonl", b"\xef\xbb\xbf" + jsonl(ROWS), {}),
+        ("a.jsonl", jsonl(ROWS).decode().encode("utf-16"), {}),
+        ("e\u0301.jsonl", jsonl(ROWS), {}),
+        ("a.jsonl", jsonl({"page": row} for row in ROWS), {"field": "page.text"}),
+        ("a.jsonl", jsonl(row | {"html": "x" * 9000} for row in ROWS), {"field": "text"}),
+    ],
+    ids=["gzip", "mark", "utf-16", "decomposed name", "nested", "small part of its line"],
+)
+def test_other_texts_are_stored(ingest, project, name, content, settings):
+    assert ingest({name: content}, **settings).texts == stored(project) == TEXTS
+
+
+def test_a_text_that_a_map_has_edited_is_stored(ingest, project):
+    (project.root / "stages/hooks.py").write_text(
+        "def shout(row):\n    row['text'] = row['text'].upper()\n    return row\n"
+        "MAPS = {'shout': shout}\n"
+    )
+    assert ingest({"a.jsonl": jsonl(ROWS)}, map="shout").texts == [t.upper() for t in TEXTS]
+
+
+@pytest.mark.parametrize("change", [bytes.swapcase, lambda b: b.replace(b"ka", b"ko"), lambda b: b[:900], None])  # fmt: skip
+def test_a_file_that_changes_after_ingest_is_refused(ingest, project, change):
+    ingest({"a.jsonl": jsonl(ROWS)})
+    file = project.root / "data/raw/a.jsonl"
+    file.write_bytes(change(file.read_bytes())) if change else file.unlink()
+    with pytest.raises(InputError, match=r"a\.jsonl .* changed or gone since it was ingested"):
+        read_ingested(*shards(project))
+
+
+def test_dvc_rebuilds_after_an_edit_that_moves_no_line_and_after_a_move(project):
+    def exported(**sections):
+        project.repro(**sections)
+        return project.tokenizer.decode(project.ids())
+
+    project.source("s.jsonl", ["apple " * 60, *prose(20, words=80)])
+    assert "apple apple" in exported(vocab={"type": "byte"}, split={"valid": 0, "test": 0})
+    project.write("s.jsonl", ["melon " * 60, *prose(20, words=80)])
+    assert "melon melon" in (edited := exported()) and "apple" not in edited
+
+    shutil.move(project.root / "data/raw", project.root / "moved")
+    assert exported(sources={"s": {"path": "moved/s.jsonl"}}, clean={"min_chars": 1}) == edited
