@@ -11,7 +11,7 @@ from typing import NamedTuple
 import numpy as np
 
 from tokenmill.arrays import Array
-from tokenmill.convert.tokens import Chunk
+from tokenmill.convert.tokens import IdChunk
 from tokenmill.loader import OptionError
 
 # The magic, the version, the code of the ids' type, and the lengths of two arrays that follow.
@@ -26,7 +26,7 @@ class SplitTokens(NamedTuple):
     name: str
     total: int
     dtype: str
-    chunks: Iterator[Chunk]
+    chunks: Iterator[IdChunk]
 
 
 def write_nanogpt(folder: Path, split: SplitTokens) -> None:

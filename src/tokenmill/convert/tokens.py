@@ -17,7 +17,7 @@ SEGMENT_FIELDS = ("length", "scored", "opens", "document", "offset", "start")
 LEAVE_OUT = "to convert the other sources, name them with --source"
 
 
-class Chunk(NamedTuple):
+class IdChunk(NamedTuple):
     """Consecutive tokens. Those before the first start belong to the record before the chunk.
 
     For a kind that has examples, such as chats, each example counts as a record.
@@ -57,13 +57,13 @@ def refuse_more_than_tokens(name: str, source: Source) -> None:
         )
 
 
-def read_tokens(corpus: Corpus, split: str, sources: list[str], dtype: str) -> Iterator[Chunk]:
+def read_tokens(corpus: Corpus, split: str, sources: list[str], dtype: str) -> Iterator[IdChunk]:
     """Yield the tokens of these sources, one source after the other."""
     for name in sources:
         yield from _read_source(corpus, split, name, dtype)
 
 
-def _read_source(corpus: Corpus, split: str, name: str, dtype: str) -> Iterator[Chunk]:
+def _read_source(corpus: Corpus, split: str, name: str, dtype: str) -> Iterator[IdChunk]:
     source, clean = corpus.manifest.sources[name], corpus.manifest.params["clean"]
     unit = (clean | clean["overrides"].get(name, {}))["unit"]
     files = [file for file in corpus.manifest.files if (file.source, file.split) == (name, split)]
@@ -87,7 +87,7 @@ def _read_source(corpus: Corpus, split: str, name: str, dtype: str) -> Iterator[
             # The modes pack and single also open each piece and slice of a long text.
             opens = opens & _breaks_off(segments, before, whole_documents=unit == "document")
         opens = opens | opens_document
-        yield Chunk(ids, offsets_of(segments.length)[:-1][opens], opens_document[opens])
+        yield IdChunk(ids, offsets_of(segments.length)[:-1][opens], opens_document[opens])
         last = segments.take(slice(-1, None))
 
 
