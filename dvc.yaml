@@ -1,6 +1,6 @@
 # Each stage lists all the code, params and data that can change its output. DVC rewrites these
 # lists in dvc.lock after every stage, so they are kept short: they name whole folders, and
-# data/code.json stands for the code that all stages share.
+# data/code.json stands for the shared code, and for ingest's, which each source would list again.
 stages:
   code:
     cmd: python -m stages.code
@@ -10,7 +10,9 @@ stages:
       - src/tokenmill/arrays.py
       - &errors src/tokenmill/errors.py
       - &format src/tokenmill/format.py
+      - src/tokenmill/kinds
       - &params src/tokenmill/params
+      - src/tokenmill/pipeline/ingest
       - &runner src/tokenmill/runner
       - src/tokenmill/shards
     outs:
@@ -41,8 +43,6 @@ stages:
       deps:
         - ${item.path}
         - stages  # the whole folder, for the hooks and whatever they use
-        - src/tokenmill/pipeline/ingest
-        - &kinds src/tokenmill/kinds
         - *code
       params:
         - sources.${key}
@@ -77,13 +77,13 @@ stages:
   tokenize:
     cmd: python -m stages.tokenize
     deps: [data/ingested, data/cleaned, data/assigned, data/vocab, data/tokenizers,
-           stages/tokenize.py, src/tokenmill/pipeline/tokenize, *kinds, *code]
+           stages/tokenize.py, src/tokenmill/pipeline/tokenize, *code]
     params: [sources, tokenize]
     outs: [data/tokenized]
 
   window:
     cmd: python -m stages.window
-    deps: [data/tokenized, stages/window.py, src/tokenmill/pipeline/window, *kinds,
+    deps: [data/tokenized, stages/window.py, src/tokenmill/pipeline/window,
            &windows src/tokenmill/windows.py, *code]
     params: [sources, window]
     outs: [data/windowed]
