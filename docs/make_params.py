@@ -9,13 +9,15 @@ PAGE = "docs/params.md"
 INTRODUCTION = f"""\
 # Params
 
-Every key of `params.yaml`. An unknown key or a wrong value stops the first stage, with the
-key's name. DVC needs every section, if only as `{{}}`. A key in one may be left out, but
-`dvc exp run -S` sets only keys that the file has.
+This page lists every key of `params.yaml`. DVC needs every section, even if it is just `{{}}`. Keys
+may be left out, but `dvc exp run -S` can only set those that are in the file.
 
-The file's first line points editors that have a YAML language server to `{SCHEMA}`, so
-they complete and check it. `python docs/make_params.py` makes that file and this page
-from `src/tokenmill/params`.
+A section's `overrides` sets its keys for one source: `overrides: {{chats: {{mode: pack}}}}`.
+`context_length`, `seed`, `boilerplate_documents`, `near_threshold` and `ngram_words` cannot be
+overridden.
+
+Editors with a YAML language server complete and check the file with `{SCHEMA}`.
+`python docs/make_params.py` generates that schema and this page.
 """
 TYPES = {
     "string": "text",

@@ -42,24 +42,24 @@ STOP_WORDS = ("the", "be", "to", "of", "and", "that", "have", "with")
 
 class CleanParams(Overridable, frozen=True, kw_only=True):
     unit: Literal["document", "paragraph", "line"] = "document"
-    """The records that plain text is cut into. Each gets its own BOS and EOS."""
+    """What counts as one record of plain text. Each record gets its own BOS and EOS."""
 
     boilerplate: bool = False
-    """Remove from plain text the lines that many documents have, such as menus and licences."""
+    """Remove lines that many documents share, such as menus and licences."""
     boilerplate_documents: Annotated[int, Meta(ge=2)] = 10
-    """How many different documents must have a line for it to be boilerplate."""
+    """How many documents must share a line for it to be removed."""
     fix_unicode: bool = False
-    """Mend wrongly decoded text, such as cafÃ©."""
+    """Repair wrongly decoded text, such as cafÃ©."""
     remove_control: bool = False
-    """Remove control characters and terminal codes; tabs and line ends stay."""
+    """Remove control characters and colour codes, but not tabs or line ends."""
     normalize: Literal["NFC", "NFKC", "NFD", "NFKD", "none"] = "NFC"
     """The Unicode normal form."""
     mask: tuple[Literal["email", "phone", "ip"], ...] = ()
-    """Replace these with `<EMAIL>`, `<PHONE>` and `<IP>`."""
+    """What to replace with a placeholder: any of `email`, `phone` and `ip`."""
     unwrap: bool = False
     """Join the hard-wrapped lines of each paragraph."""
     collapse_spaces: bool = False
-    """Reduce runs of spaces or of blank lines to one, and trim the edges."""
+    """Shorten runs of spaces and of blank lines to one, and trim each line."""
     lowercase: bool = False
     """Lower-case the text."""
     replace: tuple[tuple[str, str], ...] = ()
@@ -72,7 +72,7 @@ class CleanParams(Overridable, frozen=True, kw_only=True):
     max_chars: Positive | None = None
     """Drop records with more characters."""
     drop_matching: tuple[str, ...] = ()
-    """Drop records in which one of these patterns is found."""
+    """Drop records that contain one of these regular expressions."""
     quality: bool = False
     """Apply Gopher's quality rules, made for English prose."""
     repetition: bool = False
@@ -80,22 +80,22 @@ class CleanParams(Overridable, frozen=True, kw_only=True):
     limits: dict[str, float | None] = {}
     """Change the limits of `quality` or `repetition` rules. Null turns a rule off."""
     stop_words: tuple[str, ...] = STOP_WORDS
-    """Words that `min_stop_words` counts."""
+    """The words that the rule `min_stop_words` counts."""
     filters: tuple[str, ...] = ()
-    """Keep only records that pass these FILTERS of stages/hooks.py."""
+    """Keep only records that pass these functions in `FILTERS` of stages/hooks.py."""
     keep_matching: tuple[str, ...] = ()
-    """Keep only records in which one of these patterns is found."""
+    """Keep only records that contain one of these regular expressions."""
 
     dedup: Literal["none", "exact", "near"] = "none"
     """Which duplicates to drop, across sources."""
     near_threshold: Annotated[float, Meta(ge=0.5, le=1)] = 0.8
-    """Records are near-duplicates if their word 5-grams have this Jaccard similarity."""
+    """The Jaccard similarity of word 5-grams at which records are near-duplicates."""
     decontaminate: bool = False
     """Drop training records that share an n-gram with valid or test."""
     contaminated: Literal["drop", "remove_lines"] = "drop"
-    """Drop a contaminated record, or remove only the matching lines from plain text."""
+    """Whether overlapping text loses the whole record or only the matching lines."""
     ngram_words: Positive = 13
-    """The n-gram's length, for `decontaminate` and for `benchmark` sources."""
+    """How many consecutive words count as overlap with evaluation text."""
 
     @property
     def rules(self) -> dict[str, float]:

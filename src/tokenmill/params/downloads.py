@@ -25,30 +25,30 @@ def hide_credentials(text: str) -> str:
 
 class DownloadParams(Section, frozen=True, kw_only=True):
     url: str | list[str] | None = None
-    """A file, a folder or a pattern, such as `s3://bucket/crawl/*.gz`, or a list of them. Any URL
-    that fsspec opens will do."""
+    """A file, folder or pattern, such as `s3://bucket/crawl/*.gz`, or a list of them."""
     sha256: str | None = None
-    """The checksum that the file must have, if `url` names only one."""
+    """The expected checksum, if `url` is a single file."""
     name: str | None = None
-    """The name to save that one file under. Null uses the URL's."""
+    """The name to save a single file under, in place of the URL's."""
     unpack: bool = True
     """Unpack a zip or tar archive."""
     max_growth: Positive = 200
-    """Refuse a file that decompresses to over 64 MiB and over this many times its size."""
+    """A compressed file may unpack to this many times its size, or to 64 MiB if that is more."""
     retries: NonNegative = 4
-    """How often to retry after a temporary failure."""
+    """How many times to retry after a temporary failure."""
     parallel: Positive = 8
     """How many files to fetch at once."""
     hub: str | None = None
-    """A dataset on the Hugging Face Hub, such as a/b."""
+    """A dataset on the Hugging Face Hub, such as `owner/dataset`."""
     config: str | None = None
     """The Hub dataset's configuration."""
     revision: str | None = None
     """The Hub dataset's branch, tag or commit."""
     splits: dict[str, str] = {}
-    """The Hub split to take for each of ours, as in `{train: train_sft}`. Empty takes all."""
+    """Which Hub split becomes each of yours, as in `{train: train_sft}`. By default, all are
+    taken."""
     rows: Positive | None = None
-    """Take only the first rows of each Hub split."""
+    """How many rows to take from the start of each Hub split."""
 
     @property
     def urls(self) -> list[str]:

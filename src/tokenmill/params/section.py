@@ -22,7 +22,7 @@ class Section(msgspec.Struct, frozen=True, kw_only=True, forbid_unknown_fields=T
 
 class Overridable(Section, frozen=True, kw_only=True):
     overrides: dict[str, dict[str, Any]] = {}
-    """Different values of these keys, by source name."""
+    """Other values of these keys for single sources, by source name."""
 
     def of(self, source: str) -> Self:
         """Return this section with one source's overrides applied."""

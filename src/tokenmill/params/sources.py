@@ -41,64 +41,61 @@ class Condition(Section, frozen=True, kw_only=True, omit_defaults=True):
 
 class SourceParams(Section, frozen=True, kw_only=True):
     path: str
-    """A file or a folder, anywhere."""
+    """A local file or folder."""
     kind: KindName = "text"
-    """What a document is."""
+    """What the files hold."""
     files: Patterns | dict[str, Patterns] | None = None
-    """Patterns of the files to read, or patterns for each ready-made split. With null, the files'
-    names decide."""
+    """Patterns of the files to read, or patterns for each ready-made split. By default, file names
+    decide the splits."""
     exclude: Patterns = []
     """Patterns of files to leave out."""
     format: str | None = None
-    """A reader, built in or from stages/hooks.py. Null goes by file name."""
+    """A built-in format, or a reader in stages/hooks.py. By default, the suffix decides."""
     encoding: str | dict[str, str] = "utf-8"
-    """The encoding of files with no byte-order mark. Or one for each pattern, such as `{"old/*":
-    cp1252}`; the other files are then UTF-8."""
+    """The text encoding, or one for each pattern, such as `{"old/*": cp1252}`."""
     field: str | list[str] | dict[str, str] | None = None
-    """Where the text is: a column, a nested key such as `a.b`, or a template such as `{title}:
-    {body}`. A pair takes two of these, or two file suffixes. A chat takes the column of its turns,
-    or a column for each role. A preference takes one for `user`, `chosen` and `rejected`."""
+    """The column with the text, or a template such as `{title}: {body}`. A pair takes two columns
+    or file suffixes. A chat or preference takes a column for each role, and a chat may instead take
+    its column of turns."""
     roles: dict[str, Literal["system", "user", "assistant", "tool"]] = {}
-    """For chats and preferences: what the data's role names mean, such as `{agent: assistant}`."""
+    """Maps your role names to the standard ones, such as `{agent: assistant}`."""
     system: str | None = None
-    """For chats and preferences: the system prompt of those that have none."""
+    """The system prompt for chats and preferences that have none."""
     records: str | None = None
-    """For JSON that wraps its rows in an object: the key of their list. With `data.paragraphs`,
-    the lists `paragraphs` of all the items of `data`."""
+    """The key of the list of rows in a JSON object, such as `data` or `data.paragraphs`."""
     where: dict[str, Value | list[Value] | Condition] = {}
-    """Read only the rows with these values, such as `{lang: [en, de], score: {min: 3}}`. Beside
-    `min` there are `max`, `not` and `matches`."""
+    """Read only matching rows, such as `{lang: [en, de], score: {min: 3}}`. The conditions are
+    `min`, `max`, `not` and `matches`."""
     map: str | None = None
-    """A function in MAPS of stages/hooks.py. It takes each row that `where` has kept, and returns
-    a row, a list of rows or None."""
+    """A function in `MAPS` of stages/hooks.py that reshapes or drops each row."""
     ignore: list[str] = []
-    """Columns that are not to be read."""
+    """Columns to leave out."""
     columns: list[str] = []
-    """The names of the columns of a table with no header."""
+    """Column names for a table with no header."""
     delimiter: str | None = None
-    """The character between a table's cells. Null guesses it from the header."""
+    """The character between a table's cells. By default, it is found from the header."""
     quote: str = '"'
     """The character that encloses a table's cells."""
     quoting: bool | Literal["auto"] = "auto"
-    """Whether quotes enclose a table's cells. With `auto` they do, except in a tab-separated file
-    where some quote cannot be read that way."""
+    """Whether quotes enclose cells. With `auto` they do, unless a tab-separated file has quotes
+    that cannot be read that way."""
     sheet: str | None = None
-    """The workbook's sheet to read. Null reads all that have the columns."""
+    """The sheet to read. By default, all visible sheets with the needed columns are read."""
     group: str | None = None
     """Documents with the same value in this column share a split."""
     keep: list[str] | dict[str, KeptForm] = []
-    """Columns to include in batches. A mapping also says what each holds: `class`, `multi_label`,
-    `float`, `text` or `auto`. Needs mode `single`."""
+    """Columns to include in batches. A mapping gives each a type: `class`, `multi_label`, `float`,
+    `text` or `auto`."""
     on_error: Literal["fail", "skip"] = "fail"
-    """Stop at a bad record, or count it, list it and go on."""
+    """Whether a bad record stops the build, or is counted and skipped."""
     benchmark: bool = False
-    """Never export this source; drop training text that shares n-grams with it."""
+    """Do not export this source, and drop training text that overlaps it."""
     shard_bytes: Positive = 1 << 24
-    """The size of a shard, the unit of work."""
+    """The size of a shard, which is what one worker processes at a time."""
     max_record_bytes: Positive = 1 << 27
-    """Refuse a longer row or line, or a larger file that is read in one piece."""
+    """The largest row or line, or the largest file for formats that are read whole."""
     max_growth: Positive = 200
-    """Refuse a file that decompresses to over 64 MiB and over this many times its size."""
+    """A compressed file may unpack to this many times its size, or to 64 MiB if that is more."""
 
     def __post_init__(self) -> None:
         if isinstance(self.keep, dict):  # DVC reruns nothing when keys are reordered

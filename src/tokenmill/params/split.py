@@ -15,14 +15,13 @@ class SplitParams(Overridable, frozen=True, kw_only=True):
     """The size of test, given in the same way."""
     by: Literal["auto", "document", "unit", "position"] = "auto"
     """Hold out whole documents, paragraphs or lines (`unit`), or the end of each source. `auto`
-    takes the first of these that gives the source 100 distinct groups."""
+    uses the first of these that divides the source into at least 100 groups."""
     stratify: str | None = None
-    """A kept column. Each of its labels gets its share of valid and of test."""
+    """A kept column whose labels each get their share of valid and test."""
     seed: int = 0
-    """Changing it changes which text is held out."""
+    """The seed that chooses which text is held out."""
     limit: Positive | dict[SplitName, Positive] | None = None
-    """The most windows in each split, or only in some, such as `{valid: 500}`. Predict has no
-    limit."""
+    """The most windows in each split but predict, or in some splits, such as `{valid: 500}`."""
 
     def limit_of(self, split: Any) -> int | None:
         if split == "predict":

@@ -11,11 +11,12 @@ from tokenmill.params.section import Positive, Section, check_keys
 
 class VocabParams(Section, frozen=True, kw_only=True):
     type: Literal["char", "byte", "word", "bpe", "unigram", "wordpiece", "pretrained"] = "bpe"
-    """The kind of tokenizer. All but `pretrained` are made from the corpus."""
+    """The kind of tokenizer. All but `pretrained` are made from your data."""
     size: Positive = 8192
-    """The largest vocabulary, with special tokens. `char` and `byte` ignore it."""
+    """The most tokens in a fitted vocabulary, including special tokens. `char` and `byte` ignore
+    it."""
     name: str | None = None
-    """For `pretrained`: a Hub name, or a folder or file in data/tokenizers."""
+    """The pretrained tokenizer: a Hub name, or a folder or file in data/tokenizers."""
     revision: str | None = None
     """The Hub branch, tag or commit of `name`."""
     special: dict[str, str] = {}
@@ -23,13 +24,13 @@ class VocabParams(Section, frozen=True, kw_only=True):
     pad_to_multiple: Positive = 1
     """Round the reported vocabulary size up to a multiple of this."""
     sample_bytes: Positive = 100_000_000
-    """The most training text to fit on."""
+    """The most bytes of training text to fit on."""
     weights: dict[str, Annotated[float, Meta(ge=0, le=1e15)]] = {}
-    """Each source's share of the bytes to fit on, such as `{english: 1, hindi: 1}`. A source that
-    is too small for its share is repeated. By default the shares follow the sources' sizes."""
+    """Each source's share of the text to fit on, such as `{english: 1, hindi: 1}`. Small sources
+    are repeated to fill their share."""
     digits: Literal["auto", "whole", "triples", "single"] = "auto"
-    """For `bpe` and `unigram`: the most of a number that one token may hold. `auto` is `triples`
-    for text with combining marks, such as Hindi, and otherwise `whole`."""
+    """How `bpe` and `unigram` split numbers. `auto` means `whole`, or `triples` for scripts with
+    combining marks, such as Hindi."""
 
     def check(self, place: str) -> None:
         if self.type == "pretrained" and not self.name:

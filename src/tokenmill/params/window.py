@@ -10,28 +10,29 @@ Side = Literal["source", "target"]
 
 class WindowParams(Overridable, frozen=True, kw_only=True):
     context_length: Positive = 256
-    """The most tokens that the model sees at once; the same for all sources."""
+    """The most tokens that the model sees at once."""
     stride: Positive | None = None
-    """Tokens between window starts in `concat` and `slide`. Null means `context_length`."""
+    """The distance between window starts in `concat` and `slide`. By default, it is
+    `context_length`."""
     mode: Literal["auto", "concat", "slide", "pack", "single"] = "auto"
-    """How tokens are cut into windows. `auto` picks `concat` for text, and `single` for chats,
-    pairs and sources that `keep` columns."""
+    """How tokens are cut into windows. `auto` means `concat` for text that keeps no columns, and
+    `single` for everything else."""
     lead_in: bool = False
-    """In `slide`, pad before each record so its first tokens are targets too."""
+    """In `slide`, pad before each record so that its first tokens are targets too."""
     examples: Literal["conversation", "turn"] = "conversation"
-    """Make as few examples of a chat as its template allows, or one for each reply."""
+    """Whether a chat gives as few examples as possible, or one for each reply."""
     loss: Literal["assistant", "last", "all"] = "assistant"
     """Which tokens of a chat are targets: all replies, the last reply, or every token."""
     too_long: Literal["fail", "drop", "keep_start", "keep_end"] = "fail"
-    """What becomes of an example that does not fit."""
+    """What to do with an example that does not fit."""
     cut_side: Literal["both", "source", "target"] = "both"
-    """Which side of a pair may be cut. A pair whose other side is too long is dropped."""
+    """Which side of a pair may be truncated. If the other is too long, the pair is dropped."""
     min_length: NonNegative | dict[Side, NonNegative] = 0
-    """Drop examples with fewer tokens. For pairs it holds for each side, or is set by side:
+    """Drop examples with fewer tokens. For pairs, this applies to each side, and may differ:
     `{source: 4, target: 2}`."""
     max_length: Positive | dict[Side, Positive] | None = None
-    """`too_long` applies to examples with more tokens. It can be set by side, like `min_length`.
-    Null means `context_length`."""
+    """Examples with more tokens are too long. It may differ by side too. By default, it is
+    `context_length`."""
 
     @property
     def step(self) -> int:
