@@ -6,7 +6,7 @@ import matplotlib.pyplot as plt
 
 from benchmarks.harness import ROOT, Row, load
 
-PANELS = {"dvc repro": ["pipeline", "kinds"], "the loader": ["loader"]}
+PANELS = {"dvc repro": ["pipeline", "scale", "kinds"], "the loader": ["loader"]}
 
 
 def closest_races(name: str) -> list[Row]:

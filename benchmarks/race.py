@@ -55,12 +55,15 @@ def use_tokenizer(project: Project, tokenizer: Path) -> None:
     project.set(vocab={"type": "pretrained", "name": "local"})
 
 
-def exported(project: Project, timing: Timing, unit: str = "tokens") -> Result:
+def count_of(project: Project, unit: str) -> int:
     sources = project.manifest["sources"].values()
-    count = sum(split[unit] for source in sources for split in source["splits"].values())
+    return sum(split[unit] for source in sources for split in source["splits"].values())
+
+
+def exported(project: Project, timing: Timing, unit: str = "tokens") -> Result:
     comparable = project.params["vocab"]["type"] == "pretrained"
     digests = Counter(_our_documents(project)) if comparable else None
-    return Result(timing, count, digests, size_mb(project.export))
+    return Result(timing, count_of(project, unit), digests, size_mb(project.export))
 
 
 def theirs(script: str, *words: object, unit: str = "tokens") -> Result:

@@ -15,6 +15,8 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from benchmarks.harness import Row, Timing, arguments, repro, save, scratch, scratch_project
+from benchmarks.pipeline import gpt2_files
+from benchmarks.race import Result, compare, count_of, theirs
 from tests.project import Project
 from tokenmill.arrays import utf8
 from tokenmill.runner.keys import file_digest
@@ -130,6 +132,16 @@ def rebuild_rows(project: Project, raw: Path, cold: Timing, copies: int) -> Iter
     yield row("all three, built cold", clean) | {"same bytes as the rebuilds": same}
 
 
+def peer_row(raw: Path, project: Project, cold: Timing) -> Row:
+    """The fastest peer on the smaller corpus, in its fastest setting."""
+    with scratch() as folder:
+        ranks = gpt2_files(folder)[1]
+        os.sync()
+        they = theirs("litdata_optimize", raw, ranks, "fork")
+    we = Result(cold, count_of(project, "tokens"))
+    return compare("GPT-2, many files", "litdata, set to fork", raw, we, they)
+
+
 def measure(files: list[Path], copies: int, shape: str, in_depth: bool) -> Row:
     with scratch() as folder:
         write_corpus(raw := folder / "raw", files, copies, shape)
@@ -139,6 +151,7 @@ def measure(files: list[Path], copies: int, shape: str, in_depth: bool) -> Row:
             cold = build(project)
             records = Sharded.read(project.root / CLEANED).ledger["clean"]["corpus"].kept
             if in_depth:
+                save("scale", "beside a peer", [peer_row(raw, project, cold)])
                 save("scale", "stages", list(stage_rows(cold, size)))
                 save("scale", "disk", list(disk_rows(project, size)))
                 save("scale", "rebuilds", list(rebuild_rows(project, raw, cold, copies)))
