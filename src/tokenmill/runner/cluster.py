@@ -69,7 +69,7 @@ def _connect(run: RunParams) -> Any:
     try:
         import ray
     except ImportError:
-        raise InputError("run.engine ray needs Ray; run `pip install -e '.[ray]'`") from None
+        raise InputError("run.engine ray needs an extra; run: pip install ray") from None
     if ray.is_initialized():
         return ray
     # Workers must import the project's copy of the code, not one that their node has installed.
