@@ -4,9 +4,10 @@ import pytest
 import torch
 import transformers
 from project import NO_HOLDOUT
-from torch.utils.data import DataLoader
+from torch.utils.data import ConcatDataset, DataLoader
 
-from tokenmill.loader import Corpus
+from tests.loader.flash import use_stand_in
+from tokenmill.loader import Corpus, OptionError
 
 BYTES = {"type": "byte"}
 
@@ -35,22 +36,77 @@ def mean_loss(model, loader):
     return (sum(loss for loss, _ in parts) / sum(count for _, count in parts)).item()
 
 
-@pytest.mark.parametrize("model", [gpt2, llama])
-@pytest.mark.parametrize(("mode", "options"), [("pack", {}), ("concat", {"keep_apart": True})])
-def test_a_packed_document_does_not_see_its_neighbour(project, model, mode, options):
-    project.source("a.jsonl", ["123", "45"]).source("b.jsonl", ["999", "45"])
-    window = {"mode": mode, "context_length": 6}
+def trainer_of(model, folder, settings=None, **parts):
+    quiet = {
+        "use_cpu": True,
+        "save_strategy": "no",
+        "report_to": [],
+        "dataloader_pin_memory": False,
+    }
+    arguments = transformers.TrainingArguments(folder, **quiet, **settings or {})
+    return transformers.Trainer(model, arguments, **parts)
+
+
+@pytest.fixture(scope="module")
+def packed(new_project):
+    """The rows `123 45`, `9999 4` and `77777`, packed, and again in a stream of text."""
+    project = new_project()
+    for name, texts in {"a": ["123", "45"], "b": ["9999", "4"], "c": ["77777"]}.items():
+        project.source(f"{name}.jsonl", texts)
+    project.source("stream.jsonl", ["888", "45", "66", "456"])
+    window = {"mode": "pack", "context_length": 6, "overrides": {"stream": {"mode": "concat"}}}
     project.build(vocab=BYTES, tokenize={"eos": False}, window=window, split=NO_HOLDOUT)
-    corpus = Corpus(project.export)
-    model = model(corpus)
-    (alone,) = model(torch.tensor([corpus.tokenizer.encode("45", add_special_tokens=False).ids]))[0]
-    for (batch,) in (
-        corpus.loader("train", 2, **options),
-        DataLoader(corpus.dataset("train", **options), 2),
-    ):
-        logits = model(**{name: value.to("cpu") for name, value in batch.items()}).logits
-        torch.testing.assert_close(logits[:, 3:5], torch.stack([alone, alone]))
-    assert not model(batch["input_ids"]).logits[0, 3:5].allclose(alone, atol=1e-4)
+    return Corpus(project.export)
+
+
+@pytest.mark.parametrize("model", [gpt2, llama])
+@pytest.mark.parametrize("attention", ["eager", "sdpa", "flash_attention_2"])
+@pytest.mark.parametrize(
+    ("options", "rows"),
+    [
+        ({"source": ["a", "b", "c"]}, [["123", "45"], ["9999", "4"], ["77777"]]),
+        ({"source": "stream", "keep_apart": True}, [["888", "45", "6"], ["6", "456"]]),
+    ],
+    ids=["pack", "concat"],
+)
+def test_packed_documents_get_the_logits_that_they_have_alone(
+    packed, monkeypatch, tmp_path, model, attention, options, rows
+):
+    model, dataset = model(packed).double(), packed.dataset("train", **options)
+    alone = [
+        torch.cat([model(torch.tensor([list(text.encode())])).logits[0] for text in row])
+        for row in rows
+    ]
+    use_stand_in(monkeypatch)
+    model.config._attn_implementation = attention
+
+    def is_apart(logits):
+        pairs = zip(torch.as_tensor(logits), alone, strict=True)
+        return all(found[: len(row)].allclose(row, atol=1e-5) for found, row in pairs)
+
+    def run(batches):
+        on_device = ({name: value.to("cpu") for name, value in b.items()} for b in batches)
+        return torch.cat([model(**batch).logits for batch in on_device])
+
+    assert not is_apart(run({"input_ids": batch["input_ids"]} for batch in DataLoader(dataset, 3)))
+    for size in (1, 2, 3):
+        assert is_apart(run(packed.loader("train", size, shuffle=False, **options)))
+        assert is_apart(run(DataLoader(dataset, size)))
+        assert is_apart(run(DataLoader(ConcatDataset([dataset]), size)))
+        trainer = trainer_of(model, tmp_path, {"per_device_eval_batch_size": size})
+        assert is_apart(trainer.predict(dataset).predictions)
+
+
+def test_a_trainer_that_would_pad_packed_examples_stops_and_says_what_to_give(packed, tmp_path):
+    model, dataset = llama(packed), packed.dataset("train", source=["a", "b"])
+    tokenizer = transformers.AutoTokenizer.from_pretrained(f"{packed.export.url}/tokenizer")
+    with pytest.raises(OptionError, match=r"data_collator=transformers\.default_data_collator"):
+        trainer_of(model, tmp_path, processing_class=tokenizer).predict(dataset)
+    collator = transformers.default_data_collator
+    trainer = trainer_of(model, tmp_path, processing_class=tokenizer, data_collator=collator)
+    (batch,) = DataLoader(dataset, 2)
+    logits = torch.from_numpy(trainer.predict(dataset).predictions)
+    torch.testing.assert_close(logits, model(**batch).logits)
 
 
 @pytest.mark.parametrize(
@@ -101,9 +157,8 @@ def test_a_dataset_goes_straight_into_the_trainer(project, tmp_path, mode):
     corpus = Corpus(project.build(vocab=BYTES, window=window, split=NO_HOLDOUT).export)
     model, dataset = gpt2(corpus), corpus.dataset("train")
     (batch,) = corpus.loader("train", 8, shuffle=False)
-    settings = {"max_steps": 5, "learning_rate": 0.01, "use_cpu": True, "save_strategy": "no"}
-    arguments = transformers.TrainingArguments(tmp_path, **settings, report_to=[])
-    trainer = transformers.Trainer(model, arguments, train_dataset=dataset, eval_dataset=dataset)
+    settings = {"max_steps": 5, "learning_rate": 0.01}
+    trainer = trainer_of(model, tmp_path, settings, train_dataset=dataset, eval_dataset=dataset)
     logits = torch.from_numpy(trainer.predict(dataset).predictions)
     torch.testing.assert_close(logits, model(**batch).logits)
     before = trainer.evaluate()["eval_loss"]
@@ -117,17 +172,5 @@ def test_the_trainer_gets_a_mixture_from_a_dataset_with_weights(lines, tmp_path)
     model.transformer.wte.register_forward_pre_hook(
         lambda _, ids: seen.extend(ids[0][:, 0].tolist())
     )
-    settings = {"num_train_epochs": 1, "use_cpu": True, "save_strategy": "no", "report_to": []}
-    arguments = transformers.TrainingArguments(tmp_path, **settings)
-    transformers.Trainer(model, arguments, train_dataset=dataset).train()
+    trainer_of(model, tmp_path, {"num_train_epochs": 1}, train_dataset=dataset).train()
     assert "".join(sorted(corpus.tokenizer.decode(seen))) == "XXXXXXYYYYYYabcdefghijkl"
-
-
-def test_a_collator_that_would_join_packed_documents_fails(project):
-    project.source("text.jsonl", ["abc", "de", "f", "gh"])
-    project.build(vocab=BYTES, window={"mode": "pack", "context_length": 8}, split=NO_HOLDOUT)
-    examples = list(Corpus(project.export).dataset("train"))
-    tokenizer = transformers.AutoTokenizer.from_pretrained(project.export / "tokenizer")
-    with pytest.raises(ValueError, match="Unable to create tensor"):
-        transformers.DataCollatorWithPadding(tokenizer)(examples)
-    assert "attention_mask" not in transformers.default_data_collator(examples)

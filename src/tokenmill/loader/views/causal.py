@@ -24,6 +24,8 @@ class Causal(TransformersView, DecoderView):
             self.pad = "longest" if self.pad is None else self.pad
             self.pad_side = self.pad_side or "left"
         super().settle_options()
+        if self.cu_seqlens is None:  # flash attention goes by the positions only at batch size 1
+            self.cu_seqlens = self.keep_apart
 
     def refusal(self, source: Source) -> str | None:
         if source.lead_in:

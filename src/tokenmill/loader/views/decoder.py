@@ -16,7 +16,7 @@ from tokenmill.loader.views.view import Columns, View
 @dataclass(kw_only=True)
 class DecoderView(View):
     keep_apart: bool | None = None
-    cu_seqlens: bool = False
+    cu_seqlens: bool | None = None
 
     def settle_options(self) -> None:
         super().settle_options()
