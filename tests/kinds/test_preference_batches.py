@@ -81,7 +81,7 @@ def test_a_filler_pair_has_no_target(corpus):
 def test_no_other_view_trains_on_a_rejected_reply(corpus, options):
     with pytest.raises(OptionError, match="has a chosen and a rejected sequence"):
         corpus.loader("train", **options)
-    with pytest.raises(OptionError, match="it needs preferences"):
+    with pytest.raises(OptionError, match="the view needs preferences"):
         corpus.loader("train", view="preference")
 
 

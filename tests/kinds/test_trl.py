@@ -167,5 +167,5 @@ def test_to_datasets_has_the_examples_of_dataset(build, options):
 def test_to_datasets_refuses_padding_and_views_of_tuples(pairs, build):
     with pytest.raises(OptionError, match="leave out `pad`"):
         pairs.to_datasets("train", pad=8)
-    with pytest.raises(OptionError, match="'shifted' makes no examples for transformers"):
+    with pytest.raises(OptionError, match="cannot store the examples of view 'shifted'"):
         build({"a": MIXED["a"]}).to_datasets("train", "shifted")

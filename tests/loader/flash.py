@@ -3,7 +3,9 @@
 from itertools import pairwise
 
 import torch
+from transformers import PreTrainedModel
 from transformers import modeling_flash_attention_utils as utils
+from transformers.integrations import flash_attention
 
 
 def attend(q, k, v, causal=False, softmax_scale=None, **_):
@@ -24,7 +26,11 @@ def attend_varlen(q, k, v, cu_seqlens_q, cu_seqlens_k, max_seqlen_q, max_seqlen_
 
 
 def use_stand_in(monkeypatch):
-    """Then set a model's `config._attn_implementation` to flash_attention_2."""
+    """Let models be built with flash_attention_2, and run in float32."""
     # transformers 5 also asks for a kernel that uses a cache.
     kernels = [attend, attend_varlen, *[None] * hasattr(utils, "_flash_with_kvcache_fn")]
-    monkeypatch.setattr(utils, "_lazy_imports", lambda *_, **__: (*kernels, utils._pad_input, utils._unpad_input))  # fmt: skip
+    kernels += [utils._pad_input, utils._unpad_input]
+    monkeypatch.setattr(utils, "_lazy_imports", lambda *_, **__: kernels)
+    monkeypatch.setattr(flash_attention, "get_target_dtype", lambda *_: None, raising=False)
+    unchecked = lambda _, name, **__: name or "eager"  # noqa: E731
+    monkeypatch.setattr(PreTrainedModel, "_check_and_adjust_attn_implementation", unchecked)

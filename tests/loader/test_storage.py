@@ -64,7 +64,7 @@ def test_opening_and_tracing_import_no_heavy_library(mixed):
     )
     modules = subprocess.check_output([sys.executable, "-c", code, mixed.export.url], text=True)
     ours = {name for name in modules.split() if re.match(r"tokenmill\.(?!loader)", name)}
-    assert ours == {"tokenmill.format", "tokenmill.arrays", "tokenmill.windows"}
+    assert ours == {f"tokenmill.{name}" for name in ("format", "arrays", "windows", "errors")}
     assert not {"pandas", "dvc"} & set(modules.split())
 
 

@@ -3,6 +3,7 @@
 import pytest
 import torch
 import transformers
+from accelerate import Accelerator, PartialState
 from project import NO_HOLDOUT
 from torch.utils.data import ConcatDataset, DataLoader
 
@@ -72,7 +73,9 @@ def packed(new_project):
 def test_packed_documents_get_the_logits_that_they_have_alone(
     packed, monkeypatch, tmp_path, model, attention, options, rows
 ):
-    model, dataset = model(packed).double(), packed.dataset("train", **options)
+    if (model, attention) == (gpt2, "flash_attention_2") and transformers.__version__ < "5":
+        pytest.skip("in transformers 4, GPT-2 does not hand the borders on to flash attention")
+    model, dataset = model(packed), packed.dataset("train", **options)
     alone = [
         torch.cat([model(torch.tensor([list(text.encode())])).logits[0] for text in row])
         for row in rows
@@ -174,3 +177,14 @@ def test_the_trainer_gets_a_mixture_from_a_dataset_with_weights(lines, tmp_path)
     )
     trainer_of(model, tmp_path, {"num_train_epochs": 1}, train_dataset=dataset).train()
     assert "".join(sorted(corpus.tokenizer.decode(seen))) == "XXXXXXYYYYYYabcdefghijkl"
+
+
+def test_accelerate_moves_a_prepared_loaders_batches_and_checks_its_ranks(mixed, monkeypatch):
+    accelerator = Accelerator(cpu=True)
+    with pytest.raises(
+        OptionError, match="1 data-parallel ranks, and the loader's world_size is 2"
+    ):
+        accelerator.prepare(mixed.loader("train", rank=0, world_size=2))
+    monkeypatch.setattr(PartialState(), "device", torch.device("meta"))
+    batch = next(iter(accelerator.prepare(mixed.loader("train", 2))))
+    assert batch["input_ids"].is_meta

@@ -5,9 +5,11 @@ import math
 import pytest
 import torch
 from project import NO_HOLDOUT
+from torch.nn.utils.rnn import pad_sequence
 from torch.utils.data import ConcatDataset, DataLoader, Subset
 
 from tokenmill.loader import IGNORE, Corpus, OptionError
+from tokenmill.loader.lightning import CorpusDataModule
 
 BYTES = {"type": "byte"}
 NO_FRAME = {"bos": False, "eos": False}
@@ -103,7 +105,7 @@ def test_next_token_starts_from_padding_with_a_lead_in(project, whole):
     context, target = whole(corpus, "next_token")
     assert read(corpus, context) == ["___", "__e", "_em", "emm", "mma", "___", "__a"]
     assert read(corpus, target[None]) == ["emma$a$"]
-    with pytest.raises(OptionError, match="lead-in"):
+    with pytest.raises(OptionError, match="lead_in"):
         corpus.loader("train", view="causal")
 
 
@@ -247,7 +249,7 @@ def test_kept_columns_travel_to_the_batch(project, whole):
     [
         ({"view": "seq2seq"}, "needs pairs"),
         ({"view": "next_token"}, "window.stride to 1"),
-        ({"view": "masked"}, "choose from 'causal'"),
+        ({"view": "bert"}, "choose from 'causal'"),
         ({"split": "dev"}, "choose from 'train', 'valid', 'test'"),
         ({"source": "web"}, "choose from 'text'"),
         ({"cu_seqlens": True}, "keep_apart=True"),
@@ -330,6 +332,61 @@ def test_the_users_own_collate_and_transform(lines):
     assert list(corpus.loader("train", 2, shuffle=False, collate_fn=lengths)) == [[3, 2], [5]]
     widths = corpus.loader("train", 2, shuffle=False, transform=lambda b: b["labels"].shape)
     assert list(widths) == [(2, 3), (1, 5)]
+
+
+def hide_even_labels(batch):
+    batch["labels"][batch["labels"] % 2 == 0] = IGNORE
+    return batch
+
+
+def pad_with(filling):
+    def collate(examples):
+        return {"labels": pad_sequence([e["labels"] for e in examples], True, filling)}
+
+    return collate
+
+
+@pytest.mark.parametrize(
+    ("options", "is_right"),
+    [
+        ({"transform": lambda batch: batch | {"input_ids": batch["input_ids"] * 0}}, True),
+        ({"transform": lambda pair: {"x": pair[0], "labels": pair[1]}, "view": "shifted"}, True),
+        ({"collate_fn": pad_with(IGNORE), "num_workers": 1}, True),
+        ({"collate_fn": pad_with(0)}, False),
+        ({"transform": hide_even_labels}, False),
+        ({"transform": hide_even_labels, "num_workers": 1}, False),
+        ({"transform": lambda batch: {"y": batch["labels"]}}, False),
+    ],
+)
+def test_step_targets_is_right_or_refuses_after_the_users_own_functions(mixed, options, is_right):
+    loader = mixed.loader("train", 9, **options)
+    batch = next(iter(loader))
+    if is_right:
+        first = 0 if "view" in options else 1  # transformers drops the first label
+        assert loader.step_targets == (batch["labels"][:, first:] != IGNORE).sum()
+    else:
+        with pytest.raises(OptionError, match="all_reduce"):
+            _ = loader.step_targets
+
+
+@pytest.mark.parametrize(
+    ("call", "nearest"),
+    [
+        (lambda c: c.loader("train", batchsize=2), "batch_size"),
+        (lambda c: c.loader("train", num_worker=2), "num_workers"),
+        (lambda c: c.loader("train", padside="left"), "pad_side"),
+        (lambda c: c.dataset("train", sources="text"), "source"),
+        (lambda c: c.dataset("train", "masked", mlm_prob=0.2), "mlm_probability"),
+        (lambda c: c.locate("train", 0, context=8), "context_length"),
+        (lambda c: c.to_pandas(limits=1), "limit"),
+        (lambda c: Corpus(c.export.url, cachedir="x"), "cache_dir"),
+        (lambda c: CorpusDataModule(c.export.url, cachedir="x"), "cache_dir"),
+        (lambda c: CorpusDataModule(c.export.url, stream=True), "streaming"),
+    ],
+)
+def test_an_unknown_option_is_refused_with_the_nearest_name(text, call, nearest):
+    with pytest.raises(OptionError, match=f"has no option .*did you mean '{nearest}'"):
+        call(text)
 
 
 @pytest.mark.parametrize("pad", ["longest", 16])

@@ -9,7 +9,8 @@ import os
 import sys
 from pathlib import Path
 
-VIEWS = ["causal", "shifted", "next_token", "seq2seq"]
+VIEWS = ["causal", "shifted", "next_token", "seq2seq", "masked", "span_corruption"]
+VIEWS += ["preference", "classify", "prompt"]
 FORMATS = ["megatron", "nanogpt", "llmc"]
 
 

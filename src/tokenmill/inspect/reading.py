@@ -19,6 +19,7 @@ from tokenmill.loader import Corpus, OptionError, trace
 from tokenmill.loader.batcher import Batcher
 from tokenmill.loader.errors import whole_number
 from tokenmill.loader.order import state
+from tokenmill.loader.order.passes import window_seeds
 from tokenmill.loader.storage.split import choose_sources
 from tokenmill.loader.storage.store import DrawnWindows
 from tokenmill.loader.views import Sources, View, open_view
@@ -39,7 +40,8 @@ def windows(
     for index in wanted:
         if not -len(dataset) <= index < len(dataset):
             raise OptionError(f"there is no window {index:,}; {split} has {len(dataset):,}, from 0")
-    located = trace.locate(dataset, DrawnWindows(np.array(wanted, np.int64) % len(dataset)))
+    numbers = np.array(wanted, np.int64) % len(dataset)
+    located = trace.locate(dataset, DrawnWindows(numbers, window_seeds(dataset, 0, 0, numbers)))
     return _WindowDecoder(corpus, split, chosen.name).read(located)
 
 
@@ -64,7 +66,7 @@ def step_windows(corpus: Corpus, saved: dict[str, Any], step: int = 0) -> list[W
     """All ranks' windows in the step so many after a loader's state; 0 is the next one."""
     shares, run = corpus.locate_step(saved, step), state.parse(saved)
     ranks = [rank for rank, share in enumerate(shares) for _ in share]
-    decoder = _WindowDecoder(corpus, run.settings.split, run.view, run.context_length)
+    decoder = _WindowDecoder(corpus, run.settings.split, run.view, **run.options_of_view())
     found = decoder.read([at for share in shares for at in share])
     return [replace(window, rank=rank) for window, rank in zip(found, ranks, strict=True)]
 
@@ -87,8 +89,8 @@ class _StoredToken(NamedTuple):
 
 
 class _WindowDecoder:
-    def __init__(self, corpus: Corpus, split: str, view: str, length: int | None = None) -> None:
-        self.corpus, self.split, self.view, self.length = corpus, split, view, length
+    def __init__(self, corpus: Corpus, split: str, view: str, **options: Any) -> None:
+        self.corpus, self.split, self.view, self.options = corpus, split, view, options
         self.lines = LineCounter(corpus)
         added = corpus.tokenizer.get_added_tokens_decoder()
         self.special = {id for id, token in added.items() if token.special}
@@ -104,7 +106,7 @@ class _WindowDecoder:
         return [found[place] for place in range(len(located))]
 
     def _open_source(self, source: str) -> Batcher:
-        view = open_view(self.corpus.export, self.split, source, self.view, self.length)
+        view = open_view(self.corpus.export, self.split, source, self.view, **self.options)
         return Batcher(view, None)
 
     def _read_rows(self, path: str, row_group: int) -> pa.Table:
@@ -128,10 +130,12 @@ class _WindowDecoder:
 
     def _window(self, at: trace.Location) -> Window:
         batcher = self.open_source(at.source)
-        drawn = DrawnWindows(np.array([at.window]), skipped=np.array([at.skipped]))
-        view, fetched = batcher.view, batcher.fetch(drawn, with_tokens=False)
+        seeds, view = np.array([at.seed], np.uint64), batcher.view
+        drawn = DrawnWindows(np.array([at.window]), seeds, np.array([at.skipped]))
+        fetched = batcher.fetch(drawn, view.targets_depend_on_ids)
         passages = self._passages(at, view.target_mask(fetched)[0, at.lead :].tolist())
-        before, after = at.lead, view.context_length - int(view.row_lengths(fetched.spans)[0][0])
+        filled = int(view.row_lengths(view.used_spans(fetched))[0][0])
+        before, after = at.lead, view.context_length - filled
         if view.pad_side == "left":
             before, after = before + after, 0
         full = view.pad == "context"

@@ -5,7 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
-from tokenmill.arrays import Array, offsets_of
+from tokenmill.arrays import Array, mix, offsets_of
 from tokenmill.loader.storage.cache import Cache
 from tokenmill.loader.storage.cached import CachedStore
 from tokenmill.loader.storage.kept import missing_values
@@ -22,8 +22,6 @@ from tokenmill.loader.storage.stream import StreamedStore
 from tokenmill.loader.views.padding import Layout, Padded
 from tokenmill.loader.views.view import Columns, View
 
-GROUP_TOKENS = 1 << 17  # small batches are made together up to this size, and then sliced
-
 
 class Batcher:
     def __init__(self, view: View, cache: Cache | None) -> None:
@@ -33,6 +31,7 @@ class Batcher:
             CachedStore(split.stored, cache, flags) if cache else StreamedStore(split.stored, flags)
         )
         self.stream = stored if isinstance(stored, StreamedStore) else None
+        self._all_tokens = 0
         self.store: Store = (
             ResizedStore(split, stored) if isinstance(split, ResizedIndex) else stored
         )
@@ -44,7 +43,17 @@ class Batcher:
         return [view.padded(each) * view.rows_per_window for each in view.row_lengths(spans)]
 
     def count_targets(self, drawn: DrawnWindows) -> int:
-        return self.view.count_targets(self.fetch(drawn, with_tokens=False))
+        """The targets of any rank's windows."""
+        with_tokens = self.view.targets_depend_on_ids
+        if self.stream and with_tokens:
+            self.stream.reserve(self._all_tokens, self._all_tokens)
+        return self.view.count_targets(self.fetch(drawn, with_tokens))
+
+    def reserve(self, own_tokens: int, all_tokens: int) -> None:
+        """Let the stream hold the row groups that this rank, or all ranks, are reading."""
+        assert self.stream
+        self._all_tokens = all_tokens
+        self.stream.reserve(own_tokens, all_tokens)
 
     def prefetch(self, indices: Array) -> None:
         """Let the stream begin to read these windows."""
@@ -68,7 +77,7 @@ class Batcher:
             for field in ("length", "padding", "overlap", "source_length", "reply_start"):
                 spans[field][filler] = 0
             spans["kept"][filler] = missing_values(spans)
-        return windows
+        return windows._replace(seeds=drawn.seeds)
 
     def batches(
         self, drawn: DrawnWindows, sizes: Array, windows: Windows | None = None
@@ -79,16 +88,21 @@ class Batcher:
         """
         view, (indices, seeds, _) = self.view, drawn
         windows, first_rows = windows or self.fetch(drawn), offsets_of(sizes)
-        lengths = view.row_lengths(windows.spans)
+        spans = view.used_spans(windows)
+        lengths = view.row_lengths(spans)
         widths = [view.padded(np.maximum.reduceat(each, first_rows[:-1])) for each in lengths]
-        layouts = view.layouts(windows.spans, lengths, [np.repeat(w, sizes) for w in widths])
-        row_columns = view.row_columns(indices, windows.spans, layouts)
+        layouts = view.layouts(spans, lengths, [np.repeat(w, sizes) for w in widths])
+        row_columns = view.row_columns(indices, spans, layouts)
+        if view.seeds and seeds is not None:  # unrelated to the view's own, and never negative
+            row_columns["seeds"] = (mix(seeds, -1) >> 1).astype(np.int64)
 
-        for shape, borders in _groups(first_rows, widths):
+        for shape, borders in _groups(first_rows, widths, view.group_tokens):
             rows = slice(borders[0], borders[-1])
             sides = [Layout._make([*a[:, rows], w]) for a, w in zip(layouts, shape, strict=True)]
             own_seeds = None if seeds is None else seeds[rows]
-            padded = Padded(windows.tokens, windows.flags, sides[0], sides[-1], own_seeds)
+            padded = Padded(
+                windows.tokens, windows.flags, sides[0], sides[-1], spans[rows], own_seeds
+            )
             columns = view.token_columns(padded)
             columns |= {name: values[rows] for name, values in row_columns.items()}
             if len(borders) == 2:
@@ -98,9 +112,11 @@ class Batcher:
                     yield view.finished({name: each[start:stop] for name, each in columns.items()})
 
 
-def _groups(first_rows: Array, widths: list[Array]) -> Iterator[tuple[list[int], list[int]]]:
+def _groups(
+    first_rows: Array, widths: list[Array], tokens: int
+) -> Iterator[tuple[list[int], list[int]]]:
     """Group consecutive steps of equal widths. Yield the widths, and the steps' borders in rows."""
-    group = offsets_of(widths[0] * np.diff(first_rows))[:-1] // GROUP_TOKENS
+    group = offsets_of(widths[0] * np.diff(first_rows))[:-1] // tokens
     firsts = np.flatnonzero(np.diff([group, *widths], prepend=-1).any(axis=0)).tolist()
     shapes, borders = np.transpose(widths).tolist(), first_rows.tolist()
     for first, stop in pairwise([*firsts, len(shapes)]):

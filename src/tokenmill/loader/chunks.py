@@ -30,15 +30,15 @@ def chunks_of(run: Run, batcher: Batcher, rank: int, world_size: int) -> Iterato
     """The chunks up to the epoch's end, or without end."""
     plan, view = run.plan, batcher.view
     if not batcher.stream:
-        return _chunks(run, rank, world_size, view.is_random, CHUNK_WINDOWS)
+        return _chunks(run, rank, world_size, view.needs_seeds, CHUNK_WINDOWS)
     lanes, pool = _lane_tokens(plan), _pool_tokens(plan) if plan.widths else 0
     own_lanes = lanes * min(NEARBY_SHARES, world_size) // world_size
-    batcher.stream.reserve(own_lanes + pool, lanes + pool)
+    batcher.reserve(own_lanes + pool, lanes + pool)
     # A rank uses only part of each row group in a subset, or if several ranks share a lane.
     options = plan.picker.options
     part = options.subset * min(options.lanes.sum() / world_size, 1)
     size = min(max(int(CHUNK_TOKENS * part) // view.context_length, 1), CHUNK_WINDOWS)
-    chunks = _chunks(run, rank, world_size, view.is_random, size)
+    chunks = _chunks(run, rank, world_size, view.needs_seeds, size)
     return _prefetched(chunks, batcher, PREFETCH_CHUNKS * size)
 
 

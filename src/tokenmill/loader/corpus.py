@@ -7,10 +7,17 @@ from typing import TYPE_CHECKING, Any, get_args
 
 import numpy as np
 
-from tokenmill.format import TOKENIZER
+from tokenmill.arrays import Array
 from tokenmill.loader import trace
 from tokenmill.loader.batcher import Batcher
-from tokenmill.loader.errors import OptionError, check_choice, whole_number
+from tokenmill.loader.errors import (
+    OptionError,
+    check_choice,
+    check_options,
+    checks_options,
+    options_of,
+    whole_number,
+)
 from tokenmill.loader.order.lanes import DEFAULT_LANES
 from tokenmill.loader.order.plan import new_plan
 from tokenmill.loader.order.schedule import Schedule, WeighBy, Weights
@@ -19,6 +26,7 @@ from tokenmill.loader.storage.cache import DEFAULT_LIMIT_BYTES, Cache
 from tokenmill.loader.storage.export import Export
 from tokenmill.loader.storage.split import choose_sources, splits_of
 from tokenmill.loader.storage.store import DrawnWindows
+from tokenmill.loader.tokenizer import load_tokenizer, token_bytes
 from tokenmill.loader.views import VIEW_OPTIONS, Sources, open_view
 
 if TYPE_CHECKING:
@@ -33,6 +41,7 @@ if TYPE_CHECKING:
 class Corpus:
     """An export in a folder, or at any URL that fsspec opens with `storage_options`."""
 
+    @checks_options
     def __init__(
         self,
         path: str | os.PathLike[str] = "data/export",
@@ -50,18 +59,19 @@ class Corpus:
         self.splits = splits_of(manifest)
         self.sources = list(manifest.sources)
         # Read now, so that a rebuild during the run cannot swap it.
-        self.tokenizer_json = self.export.read_bytes(
-            f"{TOKENIZER}/tokenizer.json", manifest.tokenizer_files["tokenizer.json"]
-        ).decode()
+        self.tokenizer_json = self.export.tokenizer_json
 
     def __repr__(self) -> str:
         return f"Corpus({self.export.url!r}, splits={self.splits}, sources={self.sources})"
 
     @cached_property
     def tokenizer(self) -> "Tokenizer":
-        from tokenizers import Tokenizer
+        return load_tokenizer(self.export)
 
-        return Tokenizer.from_str(self.tokenizer_json)
+    @cached_property
+    def token_bytes(self) -> Array:
+        """The bytes of text that each id stands for, for bits per byte. A special token has 0."""
+        return token_bytes(self.tokenizer, self.vocab_size)
 
     def dataset(
         self,
@@ -79,6 +89,7 @@ class Corpus:
         """A map-style torch Dataset. `options` are those of a View."""
         from tokenmill.loader.dataset import SampledDataset, WindowDataset
 
+        check_options("Corpus.dataset", options, [*options_of(self.dataset), *sorted(VIEW_OPTIONS)])
         source, schedule = self._mixture(split, source, weights, weigh_by)
         if schedule and schedule.changes:
             raise OptionError(
@@ -86,7 +97,7 @@ class Corpus:
             )
         chosen = open_view(self.export, split, source, view, context_length, **options)
         if not schedule and subset == 1:
-            return WindowDataset(Batcher(chosen, self.cache))
+            return WindowDataset(Batcher(chosen, self.cache), whole_number("seed", seed, 0))
         plan = new_plan(
             chosen.split,
             schedule,
@@ -132,7 +143,11 @@ class Corpus:
         from tokenmill.loader.sampler import choose_rank
 
         if {"sampler", "batch_sampler"} & options.keys() or options.get("in_order") is False:
-            raise OptionError("the loader keeps its own order; for another, use corpus.dataset")
+            raise OptionError(
+                "the loader keeps its own order, so it takes no sampler, batch_sampler or "
+                "in_order=False; for another order, give `corpus.dataset` to a DataLoader"
+            )
+        check_options("Corpus.loader", options, loader_options())
         shuffle = split == "train" or replacement if shuffle is None else shuffle
         if replacement and not shuffle:
             raise OptionError("replacement=True draws at random; leave out shuffle=False")
@@ -187,6 +202,7 @@ class Corpus:
         present = choose_sources(self.manifest, split, None)
         return [name for name in present if any(schedule.weights.get(name, []))], None
 
+    @checks_options
     def locate(
         self,
         split: str,
@@ -202,6 +218,7 @@ class Corpus:
             raise OptionError(f"there is no window {index:,}; {split} has {len(windows):,}")
         return trace.locate(windows, DrawnWindows(np.array([index])))[0]
 
+    @checks_options
     def locate_step(self, state: dict[str, Any], step: int = 0) -> list[list[trace.Location]]:
         """Each rank's windows in the step so many after a loader's state; 0 is the next one."""
         return trace.locate_step(self.export, self.cache, state, whole_number("step", step, 0))
@@ -222,9 +239,18 @@ class Corpus:
         examples = self.dataset(split, view, source=source, **options, **BATCH_OPTIONS)
         return to_datasets(examples, self.cache, options)
 
+    @checks_options
     def to_pandas(
         self, split: str = "train", *, source: Sources = None, limit: int | None = None
     ) -> "pd.DataFrame":
         """The export's rows, or the first `limit` of them, with their text decoded."""
         names = choose_sources(self.manifest, split, source)
         return trace.to_frame(self.export, split, names, self.tokenizer, limit)
+
+
+def loader_options() -> list[str]:
+    """The names of all that `Corpus.loader` takes."""
+    from torch.utils.data import DataLoader
+
+    names = {*options_of(Corpus.loader, DataLoader.__init__), *VIEW_OPTIONS}
+    return sorted(names - {"dataset", "sampler", "batch_sampler"})

@@ -8,10 +8,13 @@ from itertools import islice
 from typing import Any, NamedTuple
 
 import numpy as np
+import torch
 from torch.utils.data import Dataset
 
 from tokenmill.arrays import Array
+from tokenmill.format import IGNORE
 from tokenmill.loader.batcher import Batcher
+from tokenmill.loader.errors import whole_number
 from tokenmill.loader.examples import LazyExamples, as_batch
 from tokenmill.loader.order.mixture import Draws
 from tokenmill.loader.order.passes import window_seeds
@@ -22,8 +25,12 @@ from tokenmill.loader.storage.store import DrawnWindows, Windows
 class WindowDataset(Dataset):
     """`dataset[i]` is one example. Those that a DataLoader fetches together are padded alike."""
 
-    def __init__(self, batcher: Batcher) -> None:
-        self.batcher, self.view = batcher, batcher.view
+    def __init__(self, batcher: Batcher, seed: int = 0) -> None:
+        self.batcher, self.view, self.seed, self.epoch = batcher, batcher.view, seed, 0
+
+    def set_epoch(self, epoch: int) -> None:
+        """Give train's examples new random masks."""
+        self.epoch = whole_number("epoch", epoch, 0)
 
     def __len__(self) -> int:
         return len(self.view.split)
@@ -39,12 +46,19 @@ class WindowDataset(Dataset):
         return self.__getitems__([index])[0]
 
     def __getitems__(self, indices: Sequence[int]) -> LazyExamples:
-        drawn = self._windows(self._checked(indices))
+        places = self._checked(indices)
+        drawn = self._windows(places)
+        if drawn.seeds is not None and self.view.split.name == "train":
+            # On several processes, Trainer does not call `set_epoch`. But it shuffles, so seeds
+            # that depend on the rest of the batch are new in each epoch too.
+            change = places.sum() - places + self.epoch
+            drawn = drawn._replace(seeds=drawn.seeds + change.astype(np.uint64))
         (columns,) = self.batcher.batches(drawn, np.array([len(indices)]))
         return LazyExamples(self.view, columns)
 
     def _windows(self, indices: Array) -> DrawnWindows:
-        seeds = window_seeds(self.view.split, 0, 0, indices) if self.view.is_random else None
+        view = self.view
+        seeds = window_seeds(view.split, self.seed, 0, indices) if view.needs_seeds else None
         return DrawnWindows(indices, seeds)
 
 
@@ -67,7 +81,7 @@ class SampledDataset(WindowDataset):
 
     def _windows(self, indices: Array) -> DrawnWindows:
         draws = Draws(*np.hstack([self.order.draws(n, n + 1) for n in indices.tolist()]))
-        return self.picker.windows(draws, self.view.is_random)
+        return self.picker.windows(draws, self.view.needs_seeds)
 
 
 class Task(NamedTuple):
@@ -103,7 +117,28 @@ class StepDataset(WindowDataset):
             # Each example is a batch of one, so that it has no padding for the others' sake.
             alone = self.batcher.batches(drawn, np.ones_like(drawn.indices), windows)
             examples = (LazyExamples(self.view, columns)[0] for columns in alone)
-            batches = map(self.collate_fn, (list(islice(examples, size)) for size in sizes))
-        else:
-            batches = map(partial(as_batch, self.view), self.batcher.batches(drawn, sizes, windows))
-        return map(self.transform, batches) if self.transform else batches
+            return (self._edited(list(islice(examples, size))) for size in sizes)
+        batches = map(partial(as_batch, self.view), self.batcher.batches(drawn, sizes, windows))
+        return map(self._edited, batches) if self.transform else batches
+
+    def _edited(self, given: Any) -> "EditedBatch":
+        """Call the user's functions, on a list of examples if there is a `collate_fn`."""
+        before = sum(map(_count_labels, given if self.collate_fn else [given]))
+        batch = self.collate_fn(given) if self.collate_fn else given
+        batch = self.transform(batch) if self.transform else batch
+        return EditedBatch(batch, _count_labels(batch) == before)
+
+
+class EditedBatch(NamedTuple):
+    """What the user's `collate_fn` or `transform` has made."""
+
+    batch: Any
+    same_targets: bool  # whether it has as many labels as the view gave
+
+
+def _count_labels(batch: Any) -> int:
+    """The labels that are not IGNORE, where a view would have them."""
+    match batch:
+        case {"labels": labels} | [_, labels, *_] if isinstance(labels, torch.Tensor | np.ndarray):
+            return int((labels != IGNORE).sum())
+    return 0

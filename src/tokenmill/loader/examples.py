@@ -73,7 +73,7 @@ class UseCache(BatchValue):
     def tolist(self) -> NoReturn:
         """`tokenizer.pad` calls this, and would go on to add an attention mask."""
         raise OptionError(
-            "this collator pads, and with its attention mask packed examples would see each other; "
+            "this collator would add an attention mask, which lets packed examples see each other; "
             "they are padded already, so give the Trainer "
             "`data_collator=transformers.default_data_collator`"
         )

@@ -34,7 +34,10 @@ def to_datasets(
         raise LoaderError("to_datasets needs a package; run `pip install datasets`") from None
     view, split = examples.view, examples.view.split
     if not isinstance(view, TransformersView):
-        raise OptionError(f"view {view.name!r} makes no examples for transformers; leave it out")
+        raise OptionError(
+            f"to_datasets cannot store the examples of view {view.name!r}; use `corpus.dataset` "
+            "for this view, or leave the view out"
+        )
     export = split.manifest.fingerprint
     settings = [FILE_VERSION, view.name, list(split.sources), repr(sorted(options.items()))]
     path = cache.root / export / f"{split.name}-{fingerprint(settings)}.arrow"
@@ -58,7 +61,7 @@ def _write(tables: Iterator[pa.Table], path: Path) -> None:
 
 def _tables(examples: WindowDataset, view: TransformersView) -> Iterator[pa.Table]:
     branches, size = view.sources[0].branches, max(BATCH_TOKENS // view.widest(), 1)
-    whole = [*view.kept, "index", "labels"] if view.labels else [*view.kept, "index"]  # no padding
+    whole = [*view.kept, "index", "seeds", *(["labels"] if view.labels else [])]  # no padding
     for start in range(0, len(examples), size):
         batch = examples.__getitems__(range(start, min(start + size, len(examples)))).columns
         columns = _of_branches(batch, branches) if branches else _of_rows(batch, view)

@@ -5,8 +5,8 @@ import os
 from typing import Any
 from weakref import WeakSet
 
-from tokenmill.loader.corpus import Corpus
-from tokenmill.loader.errors import ResumeError
+from tokenmill.loader.corpus import Corpus, loader_options
+from tokenmill.loader.errors import ResumeError, check_options
 from tokenmill.loader.loader import Loader
 from tokenmill.loader.sampler import StepSampler
 
@@ -37,6 +37,8 @@ class CorpusDataModule(LightningDataModule):
         **options: Any,
     ) -> None:
         super().__init__()
+        known = {*CORPUS_OPTIONS, *loader_options()} - {"split"}
+        check_options("CorpusDataModule", options, sorted(known))
         self.corpus = Corpus(path, **{k: v for k, v in options.items() if k in CORPUS_OPTIONS})
         self.batch_size = batch_size  # Lightning's tuner sets it
         self.options = {k: v for k, v in options.items() if k not in CORPUS_OPTIONS}
@@ -66,10 +68,11 @@ class CorpusDataModule(LightningDataModule):
         options = {
             k: v for k, v in self.options.items() if split == "train" or k not in TRAIN_OPTIONS
         }
-        if self.trainer:
-            options |= {"rank": self.trainer.global_rank, "world_size": self.trainer.world_size}
+        if self.trainer:  # under tensor parallelism, these differ from its global rank and size
+            ranks = self.trainer.distributed_sampler_kwargs or {"rank": 0, "num_replicas": 1}
+            options = {"rank": ranks["rank"], "world_size": ranks["num_replicas"]} | options
         loader = self.corpus.loader(split, self.batch_size, **options)
-        if split not in self.loaders and loader.sampler.rank == 0:
+        if split not in self.loaders and (not self.trainer or self.trainer.is_global_zero):
             sources = loader.dataset.batcher.view.split.sources.values()
             documents = sum(source.splits[split].documents for source in sources)
             log.info(f"{split}: {documents:,} documents, {len(loader.dataset):,} examples")

@@ -8,8 +8,9 @@ from typing import Any, TypeVar
 from torch.utils.data import DataLoader
 
 from tokenmill.arrays import offsets_of
+from tokenmill.loader.accelerate_prepared import AcceleratePrepared
 from tokenmill.loader.chunks import Chunk, chunks_of
-from tokenmill.loader.dataset import StepDataset, Task
+from tokenmill.loader.dataset import EditedBatch, StepDataset, Task
 from tokenmill.loader.errors import LoaderError, OptionError, whole_number
 from tokenmill.loader.lightning_sampler import LightningSampler
 from tokenmill.loader.order import state
@@ -27,7 +28,7 @@ def no_collate(batch: Any) -> Any:
     return batch
 
 
-class Loader(DataLoader):
+class Loader(AcceleratePrepared, DataLoader):
     """Made by `Corpus.loader`. Each `for` over it goes to the end of an epoch."""
 
     dataset: StepDataset
@@ -45,7 +46,10 @@ class Loader(DataLoader):
             make = self._from_workers if self.num_workers or self.pin_memory else self._in_process
             for step, batch in make(epoch):
                 sampler.advance(step)
-                yield batch
+                if isinstance(batch, EditedBatch):
+                    sampler.knows_targets &= batch.same_targets
+                    batch = batch.batch
+                yield batch if self.move is None else self.move(batch)
                 if sampler.moves != moves:
                     if not step.plan.infinite and step.run.epoch > start.epoch:
                         return  # that was the last step anyway
@@ -105,7 +109,7 @@ class Loader(DataLoader):
         fetched = batcher.fetch(chunk.drawn) if batcher.stream else None
         for rows in starmap(slice, pairwise(offsets_of(chunk.sizes))):
             own = fetched and fetched._replace(spans=fetched.spans[rows])
-            margin = store.margin(batcher.view.context_length)
+            margin = store.margin(batcher.view.split.context_length)
             yield Task(chunk.drawn.take(rows), own and store.compact(own, margin))
 
     @property
@@ -136,6 +140,12 @@ class Loader(DataLoader):
     @property
     def step_targets(self) -> int:
         """The targets in the latest batch of all ranks together. It takes no communication."""
+        if not self.sampler.knows_targets:
+            raise OptionError(
+                "step_targets cannot count for the other ranks, because `transform` or "
+                "`collate_fn` has changed, moved or removed the labels; count the targets of each "
+                "rank's batch, and add them up with torch.distributed.all_reduce"
+            )
         _, _, steps, number = self.sampler.current
         return self.dataset.batcher.count_targets(steps.of_step(number)) if steps else 0
 

@@ -61,6 +61,7 @@ class StepSampler(DistributedSampler):
         self.history = History(given_weights=plan.weights)
         # By these counts, an iteration can tell that its place is lost, or that its steps differ.
         self.moves = self.changes = 0
+        self.knows_targets = True  # until the user's own function changes a batch's labels
         self._counted: tuple[StepPlan, int | None] | None = None
         self.keeps_place = False  # if so, `start_epoch` does not go back to this epoch's start
         self.move_to(Run(plan, Progress()))

@@ -38,6 +38,7 @@ class Location(NamedTuple):
     lead: int  # after so many pad tokens of lead-in
     more: tuple["Location", ...] = ()  # its further tokens, if at its length it spans several rows
     skipped: int = 0  # its first places that are left out, as the run had them at another length
+    seed: int | None = None  # of its masks, if the view is random
 
 
 def read_rows(
@@ -69,6 +70,8 @@ def locate(split: SplitIndex, drawn: DrawnWindows) -> list[Location]:
         ]
     else:
         located = _locate_stored(split, indices)
+    if drawn.seeds is not None:
+        located = [at._replace(seed=n) for at, n in zip(located, drawn.seeds.tolist(), strict=True)]
     # Only a window that lies in one row is ever skipped into, and then past all its lead-in.
     return [
         at._replace(start=at.start + count - at.lead, lead=0, skipped=count) if count else at
@@ -101,7 +104,7 @@ def locate_step(
             "saved; if there was one before the step, trace from a later state",
             stacklevel=3,
         )
-    view = open_view(export, settings.split, was.sources, was.view, was.context_length, pad=was.pad)
+    view = open_view(export, settings.split, was.sources, was.view, **was.options_of_view())
     in_blocks = settings.streaming or not settings.shuffle  # then a stream reads little
     plan = new_plan(
         view.split,

@@ -29,9 +29,12 @@ def _source_keys(split: SplitIndex, seed: int) -> Array:
 
 
 def window_seeds(split: SplitIndex, seed: int, passes: Array | int, windows: Array) -> Array:
-    """A seed for each window, from the run's seed, the pass and its number in its source."""
+    """A seed for each window, from the run's seed, its number in its source, and the pass.
+
+    A held-out window has the same seed in each pass, so that evaluations can be compared.
+    """
     source = split.source_of(windows)
-    keys = mix(~_source_keys(split, seed)[source], passes)
+    keys = mix(~_source_keys(split, seed)[source], passes * (split.name == "train"))
     return mix(keys, windows - split.source_starts[source])
 
 

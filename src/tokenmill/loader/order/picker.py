@@ -6,6 +6,7 @@ from tokenmill.arrays import Array, parts_by_value
 from tokenmill.loader.order.mixture import Draws
 from tokenmill.loader.order.passes import Passes, PassOptions, window_seeds
 from tokenmill.loader.order.pieces import SourcePieces, UsedTokens
+from tokenmill.loader.storage.recut import RecutIndex
 from tokenmill.loader.storage.resized import has_pieces
 from tokenmill.loader.storage.split import SplitIndex
 from tokenmill.loader.storage.store import DrawnWindows
@@ -18,7 +19,8 @@ class WindowPicker:
         self.split, self.options, self.used = split, options, used or {}
         length = split.context_length
         shorter = length < split.manifest.context_length and not options.replacement
-        in_pieces = shorter and all(has_pieces(split.manifest, n, length) for n in split.sources)
+        divides = all(has_pieces(split.manifest, name, length) for name in split.sources)
+        in_pieces = shorter and divides and not isinstance(split, RecutIndex)
         self._passes = Passes(split.stored if in_pieces else split, options)
         # At the export's own length, a window is its one piece, but part of that may be used.
         sources = np.flatnonzero(split.sizes).tolist() if in_pieces else self.used
@@ -35,7 +37,8 @@ class WindowPicker:
             windows[own], skipped[own] = self.split.source_starts[n] + numbers, used
         seeds = None
         if with_seeds:
-            passes = draws.cursors // self.sizes[draws.sources]
+            # With replacement, a window may come twice in a pass.
+            passes = draws.cursors // (1 if self.options.replacement else self.sizes[draws.sources])
             seeds = window_seeds(self.split, self.options.seed, passes, windows)
         return DrawnWindows(windows, seeds, skipped if skipped.any() else None)
 

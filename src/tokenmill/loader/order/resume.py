@@ -15,6 +15,7 @@ from tokenmill.loader.order.plan import StepPlan
 from tokenmill.loader.order.run import Run, at_position, new_origin
 from tokenmill.loader.order.state import History, Settings, SourceCursor, SourceState, State
 from tokenmill.loader.order.steps import LengthPool, Progress
+from tokenmill.loader.storage.recut import RecutIndex
 from tokenmill.loader.storage.resized import has_pieces
 from tokenmill.loader.storage.split import SplitIndex
 from tokenmill.loader.views import View
@@ -56,6 +57,7 @@ def save(run: Run, history: History, view: View, world_size: int) -> State:
         taken=list(pool.taken) if pool else [],
         view=view.name,
         context_length=length,
+        view_options=view.saved_options(),
         pad=view.pad,
         by_length=plan.widths is not None,
         size=plan.size,
@@ -112,6 +114,7 @@ def _settings_of(picker: WindowPicker) -> Settings:
         replacement=options.replacement,
         streaming=options.streaming,
         subset=options.subset,
+        text_length=split.context_length if isinstance(split, RecutIndex) else None,
     )
 
 
@@ -129,13 +132,17 @@ def _check(state: State, plan: StepPlan, view: View) -> None:
     settings = _settings_of(plan.picker)
     for name in Settings.__struct_fields__:
         if (saved := getattr(state.settings, name)) != getattr(settings, name):
-            option = f"view={state.view!r}" if name == "causal" else f"{name}={saved!r}"
-            raise ResumeError(f"the state follows the order of {option}; resume with the same")
+            of_view = {"view": state.view} | state.view_options
+            options = of_view if name in ("causal", "text_length") else {name: saved}
+            listed = ", ".join(f"{n}={v!r}" for n, v in options.items() if not isinstance(v, list))
+            raise ResumeError(
+                f"the state was saved with {listed}, which sets the order; resume with the same"
+            )
     for name in (name for name in split.sources if name in known):
         if known[name].fingerprint != split.sources[name].fingerprint:
             raise ResumeError(
-                f"source {name!r} has changed since the state was saved, so its cursor would "
-                f"repeat or skip windows; {RESTORE}, or rename the source to read it afresh"
+                f"source {name!r} has changed since the state was saved, so the run would repeat "
+                f"or skip windows; {RESTORE}. To read it again from its start, rename the source"
             )
         old, new = _length(known[name], split), split.context_length
         if old != new and not all(has_pieces(split.manifest, name, n) for n in (old, new)):
@@ -149,11 +156,12 @@ def _check(state: State, plan: StepPlan, view: View) -> None:
         saved_view = state.view, state.pad, _length(state, split)
         same = saved_view == (view.name, view.pad, split.context_length)
         if not plan.widths or not same or needed != [n for n in split.sources if n in needed]:
+            length = state.view_options.get("context_length", saved_view[2])
             raise ResumeError(
-                "the state lies among windows that are sorted by length; resume with by_length or "
-                f"max_tokens, view={state.view!r}, pad={state.pad!r}, "
-                f"context_length={saved_view[2]} and the sources {', '.join(needed)} (a weight "
-                "may be 0)"
+                "the state was saved partway through a pool of windows that are sorted by length; "
+                f"resume with by_length or max_tokens, view={state.view!r}, "
+                f"pad={state.pad!r}, context_length={length} and the sources {', '.join(needed)} "
+                "(a weight may be 0)"
             )
 
 

@@ -80,4 +80,4 @@ def _check(weights: object, sources: list[str], where: str) -> None:
                 f"the weight of {name!r}{where} is {weight!r}; give a number, 0 or more"
             )
     if not any(weights.values()):
-        raise OptionError(f"no source has a weight above 0{where}")
+        raise OptionError(f"no source has a weight above 0{where}; raise at least one")

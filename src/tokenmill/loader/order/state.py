@@ -45,6 +45,7 @@ class Settings(msgspec.Struct, frozen=True):
     replacement: bool
     streaming: bool
     subset: float = 1
+    text_length: int | None = None  # of a window, if the view cuts the text anew
 
 
 class History(msgspec.Struct, frozen=True):
@@ -73,12 +74,17 @@ class State(msgspec.Struct, frozen=True, kw_only=True):
     # How steps are formed, so that `trace` can follow the run. A resumed run may change these.
     view: str
     context_length: int | None = None
+    view_options: dict[str, Any] = {}
     pad: str | int | None
     by_length: bool
     size: StepSize
     world_size: int
     infinite: bool
     drop_last: bool
+
+    def options_of_view(self) -> dict[str, Any]:
+        """Those that settle the run's windows, widths and targets, as the user would give them."""
+        return {"context_length": self.context_length, "pad": self.pad} | self.view_options
 
 
 def dump(state: State) -> dict[str, Any]:

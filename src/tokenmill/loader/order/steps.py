@@ -58,7 +58,7 @@ class Steps:
 
     @cached_property
     def _all_windows(self) -> DrawnWindows:
-        return self._windows(np.arange(self._borders[-1]), with_seeds=False)
+        return self._windows(np.arange(self._borders[-1]), with_seeds=True)
 
     @cached_property
     def _borders(self) -> Array:

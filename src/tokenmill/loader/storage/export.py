@@ -6,6 +6,7 @@ import os
 import time
 from collections.abc import Callable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
+from functools import cached_property
 from typing import Any, TypeVar
 
 import fsspec
@@ -15,7 +16,7 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from tokenmill.arrays import Array, unlist
-from tokenmill.format import FORMAT_VERSION, MANIFEST, File, Manifest, digest
+from tokenmill.format import FORMAT_VERSION, MANIFEST, TOKENIZER, File, Manifest, digest
 from tokenmill.loader.errors import ExportError
 from tokenmill.loader.storage import pages
 
@@ -143,6 +144,11 @@ class Export:
         if digest(data) != expected_digest:
             raise self._mismatch(path, "does not match its digest")
         return data
+
+    @cached_property
+    def tokenizer_json(self) -> str:
+        expected = self.manifest.tokenizer_files["tokenizer.json"]
+        return self.read_bytes(f"{TOKENIZER}/tokenizer.json", expected).decode()
 
     def map(self, read: Callable[[Any], T], items: Sequence[Any]) -> Iterator[T]:
         """Call `read` on each item in threads. Only a few results are in memory at once."""

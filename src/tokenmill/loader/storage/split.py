@@ -57,7 +57,10 @@ class SplitIndex:
         self.sizes = np.diff(self.source_starts)
         if not len(self):
             names = ", ".join(self.sources)
-            raise OptionError(f"{self.name} of {names} is too short to hold a window")
+            raise OptionError(
+                f"{self.name} of {names} is too short to hold a window, which needs two tokens; "
+                "choose another split or source"
+            )
 
     def __len__(self) -> int:
         return int(self.source_starts[-1])

@@ -44,6 +44,7 @@ class Windows(NamedTuple):
     tokens: Array  # with a margin, so that a padded row may reach past either end of its span
     flags: Array | None
     row_groups: object = None  # while these live, a stream does not reuse their part of the arrays
+    seeds: Array | None = None  # those of the DrawnWindows
 
 
 class DrawnWindows(NamedTuple):

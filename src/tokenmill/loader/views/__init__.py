@@ -11,18 +11,32 @@ from tokenmill.loader.storage.resized import ResizedIndex
 from tokenmill.loader.storage.split import SplitIndex, choose_sources
 from tokenmill.loader.views.causal import Causal
 from tokenmill.loader.views.classify import Classify
+from tokenmill.loader.views.masked import Masked
 from tokenmill.loader.views.next_token import NextToken
 from tokenmill.loader.views.preference import PreferenceView
 from tokenmill.loader.views.prompt import Prompt
 from tokenmill.loader.views.seq2seq import Seq2Seq
 from tokenmill.loader.views.shifted import Shifted
+from tokenmill.loader.views.span_corruption import SpanCorruption
 from tokenmill.loader.views.view import View
 
 VIEWS: dict[str, type[View]] = {
     view.name: view
-    for view in (Causal, Shifted, NextToken, Seq2Seq, PreferenceView, Classify, Prompt)
+    for view in (
+        Causal,
+        Shifted,
+        NextToken,
+        Masked,
+        SpanCorruption,
+        Seq2Seq,
+        PreferenceView,
+        Classify,
+        Prompt,
+    )
 }
-_OPTIONS = {name: {field.name for field in fields(view)} for name, view in VIEWS.items()}
+_OPTIONS = {
+    name: {field.name for field in fields(view) if field.kw_only} for name, view in VIEWS.items()
+}
 VIEW_OPTIONS = set().union(*_OPTIONS.values())
 
 Sources = str | Iterable[str] | None
@@ -42,8 +56,8 @@ def open_view(
     check_choice("view", name, VIEWS)
     for option in options.keys() & VIEW_OPTIONS - _OPTIONS[name]:
         if options.pop(option):
-            others = " and ".join(view for view, own in _OPTIONS.items() if option in own)
-            raise OptionError(f"{option} is for the views {others}, not {name}")
+            others = " or ".join(repr(view) for view, own in _OPTIONS.items() if option in own)
+            raise OptionError(f"{option} is for the view {others}, not {name!r}")
     which = export, split, sources, VIEWS[name].count_column
     if context_length in (None, export.manifest.context_length):
         return VIEWS[name](SplitIndex(*which), **options)

@@ -29,7 +29,10 @@ class Causal(TransformersView, DecoderView):
 
     def refusal(self, source: Source) -> str | None:
         if source.lead_in:
-            return "transformers has no use for a lead-in of padding; use 'shifted' or 'next_token'"
+            return (
+                "it was built with window.lead_in, which transformers' models cannot use; give "
+                "view='shifted' or view='next_token'"
+            )
         return super().refusal(source)
 
     def row_lengths(self, spans: Array) -> list[Array]:

@@ -21,7 +21,7 @@ class Classify(TransformersView):
 
     def refusal(self, source: Source) -> str | None:
         if source.mode != "single":
-            return "it needs one example a row; set window.mode to single"
+            return "the view needs one example a row; set window.mode to single"
         if source.kind == "pair" and not source.joined:
             return f"its pairs were built as two inputs; use view='seq2seq', or {HOW_TO_JOIN}"
         return None

@@ -17,14 +17,17 @@ class NextToken(View):
 
     def settle_options(self) -> None:
         if self.pad not in (None, "context") or self.pad_side not in (None, "left"):
-            raise OptionError("next_token is always padded on the left to the context; drop `pad`")
+            raise OptionError(
+                "view 'next_token' always pads on the left to the context length; leave out `pad` "
+                "and `pad_side`"
+            )
         self.pad, self.pad_side = "context", "left"
 
     def refusal(self, source: Source) -> str | None:
         if source.mode not in SLIDING or source.stride != 1:
             return (
-                "it scores one token a window, so all others would be lost; set window.stride to 1 "
-                "with mode concat or slide, or use view='shifted'"
+                "the view scores one token of each window, so the others would be lost; set "
+                "window.stride to 1 with mode concat or slide, or use view='shifted'"
             )
         return None
 

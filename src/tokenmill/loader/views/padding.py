@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from tokenmill.arrays import Array, mix
+from tokenmill.arrays import Array
 
 
 class Layout(NamedTuple):
@@ -37,12 +37,8 @@ class Padded(NamedTuple):
     flags: Array | None  # if the view needs them
     inputs: Layout
     labels: Layout  # the same as `inputs`, unless the labels have a width of their own
+    spans: Array
     seeds: Array | None  # one for each row, if the view is random
-
-    def uniform(self, width: int) -> Array:
-        """Random numbers in [0, 1), which depend only on the seed, the pass and the window."""
-        assert self.seeds is not None, "the view must set is_random"
-        return (mix(self.seeds[:, None], np.arange(width)) >> 11) / 2**53
 
 
 def take_runs(values: Array, starts: Array, width: int) -> Array:

@@ -23,7 +23,10 @@ class PreferenceView(TransformersView):
 
     def refusal(self, source: Source) -> str | None:
         if source.kind != "preference":
-            return f"it needs preferences, and the kind is {source.kind}; leave it out of `source`"
+            return (
+                f"its kind is {source.kind}, and the view needs preferences; leave it out of "
+                "`source`"
+            )
         return None
 
     @property

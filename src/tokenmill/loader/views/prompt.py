@@ -23,7 +23,7 @@ class Prompt(Causal):
 
     def refusal(self, source: Source) -> str | None:
         if source.mode != "single":
-            return "it needs one example a row; set window.mode to single"
+            return "the view needs one example a row; set window.mode to single"
         return None
 
     def row_lengths(self, spans: Array) -> list[Array]:

@@ -18,9 +18,9 @@ class Seq2Seq(TransformersView):
 
     def refusal(self, source: Source) -> str | None:
         if source.kind != "pair":
-            return f"it needs pairs, and the kind is {source.kind}; use view='causal'"
+            return f"its kind is {source.kind}, and the view needs pairs; use view='causal'"
         if source.mode != "single":
-            return "it needs one pair a row; set window.mode to single, or use view='causal'"
+            return "the view needs one pair a row; set window.mode to single, or use view='causal'"
         if source.joined:
             return (
                 "its pairs were built as one input; use view='classify', or set tokenize.pairs to "

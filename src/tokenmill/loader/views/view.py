@@ -28,8 +28,9 @@ class View(ABC):
     default_for: ClassVar[str | None] = None  # a kind of data
     count_column: ClassVar[str] = "windows"  # says how many windows a row of the export holds
     shift: ClassVar[int] = 0  # how many tokens the labels are ahead of the inputs
-    is_random: ClassVar[bool] = False  # whether it calls `Padded.uniform`
+    is_random: ClassVar[bool] = False  # whether it needs `Padded.seeds`
     rows_per_window: ClassVar[int] = 1  # more, if a window's branches get a row each
+    group_tokens: ClassVar[int] = 1 << 17  # small batches are made together up to this size
 
     split: SplitIndex
     _: KW_ONLY
@@ -38,6 +39,7 @@ class View(ABC):
     token_type_ids: bool | None = None
     index: bool = False
     lengths: bool = False
+    seeds: bool = False
 
     def __post_init__(self) -> None:
         self.context_length = self.split.context_length
@@ -60,10 +62,12 @@ class View(ABC):
         if self.pad is None:
             full = all(source.mode in ("concat", "pack") for source in self.sources)
             self.pad = "context" if full else "longest"
-        if isinstance(self.pad, str):
-            check_choice("pad, if not a multiple,", self.pad, ["longest", "context"])
-        else:
+        if not isinstance(self.pad, str):
             whole_number("pad", self.pad, 1)
+        elif self.pad not in ("longest", "context"):
+            raise OptionError(
+                f"pad is {self.pad!r}; give 'longest', 'context', or a multiple such as 8"
+            )
         self.pad_side = self.pad_side or "right"
         check_choice("pad_side", self.pad_side, ["left", "right"])
 
@@ -82,6 +86,23 @@ class View(ABC):
     @property
     def needs_flags(self) -> bool:
         return bool(self.token_type_ids)
+
+    @property
+    def needs_seeds(self) -> bool:
+        return self.is_random or self.seeds
+
+    @property
+    def targets_depend_on_ids(self) -> bool:
+        """Whether `target_mask` and `count_targets` need the windows' tokens."""
+        return False
+
+    def saved_options(self) -> dict[str, Any]:
+        """What a state must hold besides its own fields, for `trace` to open this view again."""
+        return {}
+
+    def used_spans(self, windows: Windows) -> Array:
+        """The part of each window that goes into its row."""
+        return windows.spans
 
     @property
     def keeps_apart(self) -> bool:
@@ -131,7 +152,7 @@ class View(ABC):
         return columns_before(stop, width) & ~columns_before(np.minimum(first, stop), width)
 
     def count_targets(self, windows: Windows) -> int:
-        """How many targets a loss on these windows is averaged over. They come without tokens."""
+        """How many targets a loss on these windows is averaged over."""
         if windows.flags is not None:
             return int(np.count_nonzero(self.target_mask(windows)))
         first, stop = self.target_range(windows.spans)
@@ -174,7 +195,7 @@ class TransformersView(View):
         super().settle_options()
         columns = self.split.manifest.kept
         self.kept = {name: columns[name] for source in self.sources for name in source.keep}
-        for name in ("index", "lengths"):
+        for name in ("index", "lengths", "seeds"):
             if name in self.kept and getattr(self, name):
                 raise OptionError(f"{name}=True would hide the kept column {name!r}; leave it out")
         self.labels = self.labels or ("labels" if "labels" in self.kept else None)

@@ -1,28 +1,23 @@
-"""A view's random numbers depend on the seed, the pass and the window, and on nothing else."""
+"""A row's seed depends on the run's seed, the pass and the window, and on nothing else."""
 
 from itertools import islice
 
 import pytest
-
-from tokenmill.loader import views
-from tokenmill.loader.views.causal import Causal
+import torch
 
 
-class Noisy(Causal):
-    is_random = True
-
-    def token_columns(self, rows):
-        return super().token_columns(rows) | {"noise": rows.uniform(3)}
+def add_noise(batch):
+    rows = [torch.Generator().manual_seed(seed) for seed in batch.pop("seeds").tolist()]
+    return batch | {"noise": [torch.rand(3, generator=row, dtype=torch.float64) for row in rows]}
 
 
 @pytest.fixture
-def noise(mixed, monkeypatch):
+def noise(mixed):
     """Each window's numbers in each epoch, in the order in which the ranks together get them."""
-    monkeypatch.setitem(views.VIEWS, "causal", Noisy)
 
     def draw(batch_size, world_size=1, state=None, **options):
         loaders = [
-            mixed.loader("train", batch_size, source="small", index=True, infinite=True, rank=rank, world_size=world_size, **options)
+            mixed.loader("train", batch_size, source="small", index=True, seeds=True, transform=add_noise, infinite=True, rank=rank, world_size=world_size, **options)
             for rank in range(world_size)
         ]  # fmt: skip
         for loader in loaders if state else []:
@@ -58,3 +53,7 @@ def test_each_window_epoch_and_seed_has_numbers_of_its_own(noise):
 def test_a_resumed_run_takes_the_seed_of_its_state(noise, mixed):
     state = mixed.loader("train", source="small", seed=3).state_dict()
     assert noise(5, state=state, num_workers=1) == noise(5, seed=3)
+
+
+def test_a_window_that_is_drawn_again_in_one_pass_gets_other_numbers(noise):
+    assert all(len(set(rows)) == len(rows) for rows in noise(5, replacement=True).values())
