@@ -11,7 +11,7 @@ import contextlib
 import json
 import sys
 from argparse import Namespace
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 from statistics import median
@@ -22,7 +22,15 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 
 from benchmarks.harness import Row, peer, repro, scratch_project, timed
-from benchmarks.inputs import documents, fetch_tokenizer, first, in_groups, sentences, write_rows
+from benchmarks.inputs import (
+    documents,
+    fetch_tokenizer,
+    first,
+    in_groups,
+    sentences,
+    size_mb,
+    write_rows,
+)
 from benchmarks.kinds import TEMPLATE
 from benchmarks.race import corpus_arguments, run_cases, use_tokenizer
 from tests.project import NO_HOLDOUT
@@ -31,8 +39,9 @@ from tokenmill.loader import Corpus
 CONTEXT = 1024
 BATCH = 32
 TURNS = 3
-MB = 100  # of chats and of pairs
+MB = 100  # of chats, of pairs, and of text to hide tokens in
 STRIDE_1_MB, STRIDE_1_CONTEXT = 20, 8  # makemore holds every window in memory
+DENOISING_CONTEXT, T5_TEXT = 512, 568  # span corruption turns the second into the first
 TEXT_PEERS = ["litdata", "datasets", "nanoGPT"]
 Tables = dict[str, list[Row]]
 Report = dict[str, float]
@@ -73,28 +82,33 @@ def write_tokens(export: Path, folder: Path) -> None:
             np.concatenate([ids.values.to_numpy()[overlap:] for ids, overlap in rows]).tofile(flat)
 
 
+def medians(turn: Callable[[], list[Report]]) -> list[Report]:
+    """Each loader's first report, with the median of its rates over all the turns."""
+    return [
+        own[0] | {"rows a second": median(report["rows a second"] for report in own)}
+        for own in zip(*(turn() for _ in range(TURNS)), strict=True)
+    ]
+
+
 def race(work: str, export: Path, folder: Path, peers: list[str], **options: Any) -> list[Row]:
     context = options.get("context_length", Corpus(export).context_length)
     sources = len(options.get("weights", "1"))
     words = options["view"], options["batch_size"], context, sources
-    turns = [
-        [ours(export, folder, **options)]
-        + [peer("batches_text", name, *words, cwd=folder).report for name in peers]
-        for _ in range(TURNS)
-    ]
-    we, *others = (
-        own[0] | {"rows a second": median(report["rows a second"] for report in own)}
-        for own in zip(*turns, strict=True)
+    we, *others = medians(
+        lambda: (
+            [ours(export, folder, **options)]
+            + [peer("batches_text", name, *words, cwd=folder).report for name in peers]
+        )
     )
     work = f"{work}, {options['batch_size']} × {context}"
     return [row(work, name, we, they, context) for name, they in zip(peers, others, strict=True)]
 
 
 def text(options: Namespace, folder: Path) -> Tables:
+    texts = first(documents(options.corpus), size_mb(options.corpus) * options.scale)
+    sources = {"text": {"path": str(write_rows(folder / "text", texts))}}
     tokenizer = fetch_tokenizer("GPT-2", folder / "tokenizer")
-    with built(
-        tokenizer, {"text": {"path": str(options.corpus)}}, context_length=CONTEXT
-    ) as export:
+    with built(tokenizer, sources, context_length=CONTEXT) as export:
         write_tokens(export, folder)
         run = partial(race, export=export, folder=folder, peers=TEXT_PEERS, batch_size=BATCH)
         rows = run("shifted, cold", view="shifted") + run("causal", view="causal")
@@ -130,6 +144,23 @@ def next_token(options: Namespace, folder: Path) -> Tables:
             race, "next_token", export, folder, ["nanoGPT", "makemore"], view="next_token"
         )
         return {"next_token": run(batch_size=BATCH) + run(batch_size=512)}
+
+
+def denoising(view: str, model: str, name: str, options: Namespace, folder: Path) -> Tables:
+    texts = first(documents(options.corpus), MB * options.scale)
+    sources = {"text": {"path": str(write_rows(folder / "text", texts))}}
+    tokenizer = fetch_tokenizer(model, folder / "tokenizer")
+    with built(tokenizer, sources, context_length=DENOISING_CONTEXT) as export:
+        write_tokens(export, folder)
+        length = T5_TEXT if view == "span_corruption" else DENOISING_CONTEXT
+        words = "batches_denoising", tokenizer, view, BATCH, length
+        we, they = medians(
+            lambda: [
+                ours(export, folder, view=view, batch_size=BATCH),
+                peer(*words, cwd=folder).report,
+            ]
+        )
+    return {view: [row(f"{view}, cold, {BATCH} × {DENOISING_CONTEXT}", name, we, they, length)]}
 
 
 def write_examples(export: Path, path: Path) -> float:
@@ -192,6 +223,8 @@ CASES = {
     "text": text,
     "mixture": mixture,
     "next-token": next_token,
+    "masked": partial(denoising, "masked", "BERT", "DataCollatorForLanguageModeling"),
+    "span-corruption": partial(denoising, "span_corruption", "T5", "the usual T5 collator"),
     "chats-gpt2": partial(padded, "chat", "GPT-2"),
     "chats-smollm2": partial(padded, "chat", "SmolLM2"),
     "pairs-gpt2": partial(padded, "pair", "GPT-2"),
