@@ -56,10 +56,14 @@ def text(new_project):
 
 
 @pytest.fixture(scope="session")
-def sample(new_project):
+def sample_sources():
     sources = YAML(typ="safe").load(ROOT / "params.yaml")["sources"]
-    sources = {name: own | {"path": str(ROOT / own["path"])} for name, own in sources.items()}
-    return new_project().build(sources=sources)
+    return {name: own | {"path": str(ROOT / own["path"])} for name, own in sources.items()}
+
+
+@pytest.fixture(scope="session")
+def sample(new_project, sample_sources):
+    return new_project().build(sources=sample_sources)
 
 
 @pytest.fixture
