@@ -3,16 +3,17 @@
 from tokenmill.errors import InputError
 from tokenmill.params import Params
 from tokenmill.pipeline.clean.boilerplate import CommonLines, commonest_lines
-from tokenmill.pipeline.clean.corpus import clean_shards
+from tokenmill.pipeline.clean.corpus import clean_shards, refuse_without_train
 from tokenmill.runner.stage import run_stage
 from tokenmill.shards.excerpts import Excerpt, first_excerpts, write_excerpts
 from tokenmill.shards.folders import CLEANED, INGESTED
 from tokenmill.shards.ledger import Tally
-from tokenmill.shards.outputs import Sharded
+from tokenmill.shards.outputs import Ingested, Sharded
 
 
 def main(params: Params) -> str:
-    ingested = {name: Sharded.read(INGESTED / name) for name in sorted(params.sources)}
+    ingested = {name: Ingested.read(INGESTED / name) for name in sorted(params.sources)}
+    refuse_without_train(ingested, params)
     shards = [shard for output in ingested.values() for shard in output.shards]
 
     tallies = {name: Tally("records") for name in ingested}

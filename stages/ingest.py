@@ -7,10 +7,10 @@ from msgspec.structs import replace
 
 from tokenmill.errors import InputError, suggest
 from tokenmill.params import Params
+from tokenmill.pipeline.ingest.held_out_path import by_path
 from tokenmill.pipeline.ingest.job import ingest_files, sum_results
 from tokenmill.pipeline.ingest.listing import list_files
 from tokenmill.pipeline.ingest.plan import plan_jobs
-from tokenmill.pipeline.ingest.ready_made import by_path, refuse_without_train
 from tokenmill.pipeline.ingest.selection import select_files
 from tokenmill.runner.hooks import load_hooks
 from tokenmill.runner.jobs import Job, run_jobs
@@ -18,7 +18,7 @@ from tokenmill.runner.stage import run_stage
 from tokenmill.shards.excerpts import DROPPED, write_excerpts
 from tokenmill.shards.folders import HOOKS, INGESTED
 from tokenmill.shards.ingested import write_source_folder
-from tokenmill.shards.outputs import Shard, Sharded
+from tokenmill.shards.outputs import Ingested, Shard
 
 
 def main(params: Params, name: str) -> str:
@@ -30,8 +30,6 @@ def main(params: Params, name: str) -> str:
         listed, unread = list_files(source, unpacked)
         hooks = load_hooks(HOOKS)
         splits = by_path(by_names := select_files(listed, source, unread, hooks), source)
-        if "train" not in splits:
-            refuse_without_train(source, params.exported.values())
         plan = plan_jobs(splits, source)
         # These keys only choose the files, so a change to them must not redo a job.
         settings = replace(source, path="", files=None, exclude=[], benchmark=False)
@@ -57,7 +55,7 @@ def main(params: Params, name: str) -> str:
     ]
     write_source_folder(folder, Path(source.path))
     write_excerpts(folder, {name: excerpts})
-    Sharded(shards, {"ingest": {name: tally}}).write(folder)
+    Ingested(shards, {"ingest": {name: tally}}, held_out_by_path=splits != by_names).write(folder)
     said = [f"ingest {name}: {tally}"]
     if splits != by_names:
         said.append(f"by its path, this source is the split {next(iter(splits))}")

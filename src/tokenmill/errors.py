@@ -28,14 +28,21 @@ class MissingColumnError(BadRecordError):
         super().__init__("lacking a column", advice, line)
 
 
-def suggest(wrong: object, right: Iterable[object]) -> str:
-    """Name the nearest right spelling, or else all of them."""
+def nearest(wrong: object, right: Iterable[object]) -> str | None:
+    """The right spelling that a wrong one is close to, if there is one."""
     from difflib import get_close_matches
 
     choices = {str(choice).lower(): str(choice) for choice in right}
-    if nearest := get_close_matches(str(wrong).lower(), choices, n=1):
-        return f"did you mean {choices[nearest[0]]!r}?"
-    return f"choose from {', '.join(choices.values())}"
+    found = get_close_matches(str(wrong).lower(), choices, n=1, cutoff=0.65)
+    return choices[found[0]] if found else None
+
+
+def suggest(wrong: object, right: Iterable[object]) -> str:
+    """Name the nearest right spelling, or else all of them."""
+    choices = list(dict.fromkeys(map(str, right)))
+    if found := nearest(wrong, choices):
+        return f"did you mean {found!r}?"
+    return f"choose from {', '.join(choices)}"
 
 
 def escape_controls(text: str) -> str:

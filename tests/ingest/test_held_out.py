@@ -79,15 +79,20 @@ def test_folders_above_a_source_outside_the_project_count_only_beside_train(spli
         split_of(tmp_path / "imdb/test/a.txt")
 
 
-def test_a_project_of_only_a_test_file_gets_the_line_that_pools_it(ingest):
-    with pytest.raises(InputError, match="no other to train on") as error:
-        ingest({"test.jsonl": ["a"]}, path="data/raw/test.jsonl")
-    lines = offered(error, "files")
-    assert lines[1] == {"files": "*"}
-    assert [ingest(path="data/raw/test.jsonl", **x)["split"] for x in lines] == [
-        ["test"],
-        ["train"],
-    ]
+def test_a_project_of_only_a_test_file_gets_the_line_that_pools_it(project):
+    project.source("test.jsonl", ["a"]).set(split={"valid": 0, "test": 0}, vocab={"type": "byte"})
+    with pytest.raises(InputError, match=r"sources\.test .* no other to train on") as error:
+        project.build()
+    for line, split in zip(offered(error, "files"), ["test", "train"], strict=True):
+        project.source("test.jsonl", ["a"], **line).build()
+        assert list(project.manifest["sources"]["test"]["splits"]) == [split]
+
+
+def test_removing_the_last_source_for_train_stops_the_build(project):
+    project.source("test.jsonl", ["a"]).source("books.jsonl", ["b"])
+    project.repro(split={"valid": 0, "test": 0}, vocab={"type": "byte"})
+    del project.params["sources"]["books"]
+    assert "no other to train on" in project.set().run("dvc", "repro", check=False).stderr
 
 
 @pytest.mark.parametrize(

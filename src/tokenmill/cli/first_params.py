@@ -13,9 +13,9 @@ from tokenmill.cli.trial_read import Trial, try_source
 from tokenmill.cli.trial_report import report
 from tokenmill.errors import InputError
 from tokenmill.params import SourceParams
+from tokenmill.params.advice import as_yaml, nothing_to_train_on
 from tokenmill.params.kinds import TRAITS
-from tokenmill.pipeline.ingest.advice import as_yaml
-from tokenmill.pipeline.ingest.ready_made import by_path, refuse_without_train
+from tokenmill.pipeline.ingest.held_out_path import by_path
 from tokenmill.pipeline.ingest.split_names import held_out_among, splits_named
 
 # With fewer documents, a share of 5% drawn by hash may well come out empty.
@@ -94,13 +94,19 @@ def _hold_out_by_paths(sources: list[_Source], project: Path) -> None:
         if split and name in held_out_among(names) and list(trial.splits) == ["train"]:
             trial.guess.settings["files"] = {split: trial.guess.settings.get("files", "*")}
             trial.splits = {split: trial.splits["train"]}
+    by_their_paths = []
     for source in sources:
+        by_names = source.trial.splits
         try:
-            source.trial.splits = by_path(source.trial.splits, source.params, project)
-            if "train" not in source.trial.splits:
-                refuse_without_train(source.params, [other.params for other in sources])
+            source.trial.splits = by_path(by_names, source.params, project)
         except InputError as error:
             source.trial.error = source.trial.error or str(error)
+        if source.trial.splits != by_names:
+            by_their_paths.append(source)
+    if not any("train" in source.trial.splits or source.trial.error for source in sources):
+        for source in by_their_paths:
+            (split,) = source.trial.splits
+            source.trial.error = nothing_to_train_on(split, source.params.files)
 
 
 def _yaml() -> YAML:

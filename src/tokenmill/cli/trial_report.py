@@ -8,8 +8,8 @@ from tokenmill.cli.trial_read import Trial
 from tokenmill.format import Role
 from tokenmill.kinds.chat.turns import ATTACHED_ROLES, Part
 from tokenmill.kinds.columns import listing
+from tokenmill.params.advice import as_yaml
 from tokenmill.params.kinds import TRAITS
-from tokenmill.pipeline.ingest.advice import as_yaml
 
 TARGETS = {Role.TEXT, Role.ASSISTANT, Role.CALLS, Role.TARGET}
 MOST_PARTS = 10

@@ -116,7 +116,10 @@ class Params(Section, frozen=True, kw_only=True):
             raise InputError(f"window.stride has no effect in mode {mode}; set it to null")
         modes = {mode} if "lead_in" in own else all_modes
         if window.lead_in and "slide" not in modes:
-            raise InputError(f"window.lead_in needs window.mode slide, but {name} has {mode}")
+            raise InputError(
+                f"window.lead_in needs window.mode slide, but {name} has {mode}; "
+                "change the mode, or set lead_in to false"
+            )
         has_examples = "single" in all_modes or not all(
             s.traits.plain_text for s in self.exported.values()
         )
@@ -136,9 +139,15 @@ class Params(Section, frozen=True, kw_only=True):
                 f"set window.overrides.{name}.mode to single or pack"
             )
         if source.keep and mode != "single":
-            raise InputError(f"sources.{name}.keep needs window.mode single, not {mode}")
+            raise InputError(
+                f"sources.{name}.keep needs window.mode single, not {mode}, as a row has room for "
+                f"one record's columns; set window.overrides.{name}.mode to single"
+            )
         for column in {*ROW_COLUMNS, *SEGMENT_COLUMNS, *TRAINER_COLUMNS}.intersection(source.keep):
-            raise InputError(f"sources.{name}.keep: the export has its own {column!r}; rename it")
+            raise InputError(
+                f"sources.{name}.keep: the export has its own {column!r}; give the column another "
+                f"name in the files or with a `map`, such as my_{column}, and keep that"
+            )
 
 
 def load_params(path: Path = PARAMS) -> Params:

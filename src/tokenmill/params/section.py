@@ -1,12 +1,14 @@
 """Turn parsed YAML into typed sections, with errors that name the key."""
 
 from collections.abc import Collection, Iterable
-from typing import Annotated, Any, Literal, Self, TypeVar, Union, get_args, get_origin
+from typing import Annotated, Any, Self, TypeVar, get_args, get_origin
 
 import msgspec
 from msgspec import Meta
+from msgspec import inspect as types
 
-from tokenmill.errors import InputError, suggest
+from tokenmill.errors import InputError, nearest, suggest
+from tokenmill.params.advice import as_yaml
 
 Positive = Annotated[int, Meta(ge=1)]
 NonNegative = Annotated[int, Meta(ge=0)]
@@ -29,9 +31,12 @@ class Overridable(Section, frozen=True, kw_only=True):
         shared = msgspec.structs.replace(self, overrides={})
         if source not in self.overrides:
             return shared
-        section = type(self).__name__.removesuffix("Params").lower()
         values = msgspec.to_builtins(shared) | self.overrides[source]
-        return parse(type(self), values, f"{section}.overrides.{source}")
+        return parse(type(self), values, f"{self.heading()}.overrides.{source}")
+
+    @classmethod
+    def heading(cls) -> str:
+        return cls.__name__.removesuffix("Params").lower()
 
 
 def parse(hint: type[T], value: Any, place: str) -> T:
@@ -53,19 +58,19 @@ def parse(hint: type[T], value: Any, place: str) -> T:
             return parse(option, value, place)
     try:
         return msgspec.convert(value, hint, strict=False)
-    except msgspec.ValidationError as error:
-        choices = _choices(bare)
-        advice = suggest(value, choices) if choices else str(error).replace("Expected", "expected")
-        if "`array`" in advice:
-            advice += ". A list stands in brackets, also if it has one item"
-        elif "float" in advice and str(value).endswith("%"):
-            advice = "write a share as a fraction, such as 0.05"
-        raise InputError(f"{place} cannot be {value!r}; {advice}") from None
+    except msgspec.ValidationError:
+        shown = repr(value) if isinstance(value, str) else as_yaml(value)
+        advice = _advice(value, types.type_info(hint))
+        raise InputError(f"{place} cannot be {shown}; {advice}") from None
 
 
 def _parse_section(section: type[Section], given: dict[str, Any], place: str) -> Section:
     prefix = f"{place}." if place else ""
     fields = {field.encode_name: field for field in msgspec.structs.fields(section)}
+    for other in Overridable.__subclasses__():
+        for key in given:
+            if key not in fields and key in other.__struct_fields__ and key != "overrides":
+                raise InputError(f"{prefix}{key} belongs under `{other.heading()}`; move it there")
     check_keys(place, given, fields)
     for key, field in fields.items():
         if field.required and key not in given:
@@ -94,10 +99,51 @@ def mapping(value: Any, place: str) -> dict[str, Any]:
     return value
 
 
-def _choices(hint: Any) -> list[str]:
+def _advice(value: Any, allowed: types.Type) -> str:
+    options = _options(allowed)
+    words = [word for option in options for word in _words(option)]
+    if all(map(_words, options)) or nearest(value, words):
+        return suggest(value, words)
+    if str(value).endswith("%") and any(isinstance(each, types.FloatType) for each in options):
+        return "write a share as a fraction, such as 0.05"
+    return f"write {_in_words(allowed)}"
+
+
+def _options(allowed: types.Type) -> tuple[types.Type, ...]:
+    return allowed.types if isinstance(allowed, types.UnionType) else (allowed,)
+
+
+def _words(allowed: types.Type) -> list[str]:
     """List the values that a Literal or bool type allows. Other types have none."""
-    if get_origin(hint) is Literal:
-        return list(get_args(hint))
-    if get_origin(hint) is Union:
-        return [word for option in get_args(hint) for word in _choices(option)]
-    return ["true", "false"] if hint is bool else []
+    if isinstance(allowed, types.LiteralType):
+        return list(map(str, allowed.values))
+    return ["true", "false"] if isinstance(allowed, types.BoolType) else []
+
+
+def _in_words(allowed: types.Type) -> str:
+    """Describe a type to someone who knows only YAML.
+
+    >>> _in_words(types.type_info(Positive | list[str]))
+    'a whole number of 1 or more, or a list in brackets, in which each item is a text'
+    """
+    match allowed:
+        case types.UnionType(options):
+            return ", or ".join(map(_in_words, options))
+        case types.IntType(ge=least, le=most) | types.FloatType(ge=least, le=most):
+            number = "a whole number" if isinstance(allowed, types.IntType) else "a number"
+            if least is None:
+                return number
+            return f"{number} " + (f"from {least} to {most:g}" if most else f"of {least} or more")
+        case types.ListType(item) | types.VarTupleType(item):
+            return f"a list in brackets, in which each item is {_in_words(item)}"
+        case types.TupleType(items):
+            return f"a list of {len(items)} texts"
+        case types.DictType(key) if keys := _words(key):
+            return f"`key: value` lines with the keys {', '.join(keys)}"
+        case types.DictType() | types.StructType():
+            return "`key: value` lines"
+        case types.StrType():
+            return "a text"
+        case types.NoneType():
+            return "null"
+    return f"one of {', '.join(_words(allowed))}"

@@ -152,7 +152,10 @@ class SourceParams(Section, frozen=True, kw_only=True):
             )
         for key in ("roles", "system"):
             if getattr(self, key) and not self.traits.templated:
-                raise InputError(f"{place}.{key} is for chats; set {place}.kind to chat")
+                raise InputError(
+                    f"{place}.{key} is for chats and preferences, but {place}.kind is {self.kind}; "
+                    "remove it, or correct the kind"
+                )
         for key in ("shard_bytes", "max_record_bytes"):
             if getattr(self, key) > 1 << 30:  # a shard's strings have 32-bit offsets
                 raise InputError(f"{place}.{key} is over the limit of {1 << 30:,}; lower it")

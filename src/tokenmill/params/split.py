@@ -42,7 +42,8 @@ class SplitParams(Overridable, frozen=True, kw_only=True):
         for name, size in (("valid", self.valid), ("test", self.test)):
             if not (size >= 0 if isinstance(size, int) else 0 <= size < 1):
                 raise InputError(
-                    f"{place}.{name} is {size}; give a share below 1, or a whole number"
+                    f"{place}.{name} is {size}; give a share below 1, or a whole number of "
+                    "documents"
                 )
         if self.stratify and self.by == "position":
             raise InputError(f"{place}.stratify cannot go with by: position; set `by` to auto")

@@ -34,7 +34,7 @@ class Shard(msgspec.Struct, frozen=True):
 
 
 class Sharded(Output, frozen=True):
-    """The output of ingest and of clean. The other stages that work on shards add to it."""
+    """The output of clean. The other stages that work on shards add to it."""
 
     shards: list[Shard]  # in the corpus's order
     ledger: Ledger  # of the stages before this one, and then of this one
@@ -50,6 +50,10 @@ class Sharded(Output, frozen=True):
         *_, (stage, tallies) = self.ledger.items()
         totals = add_up((tally.unit, tally) for tally in tallies.values())
         return f"{stage}: {' | '.join(map(str, totals.values()))}"
+
+
+class Ingested(Sharded, frozen=True):
+    held_out_by_path: bool
 
 
 class Assignment(msgspec.Struct, frozen=True):

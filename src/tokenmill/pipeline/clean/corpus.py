@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tokenmill.errors import InputError, suggest
 from tokenmill.params import Params
+from tokenmill.params.advice import nothing_to_train_on
 from tokenmill.pipeline.clean.boilerplate import boilerplate_file, find_boilerplate
 from tokenmill.pipeline.clean.filters import NOT_MATCHED
 from tokenmill.pipeline.clean.languages import check_languages
@@ -13,8 +14,18 @@ from tokenmill.pipeline.clean.shard import CleanResult, CleanTask, clean_shard
 from tokenmill.runner.hooks import load_hooks
 from tokenmill.runner.jobs import Job, run_jobs
 from tokenmill.shards.folders import CLEANED, HOOKS, INGESTED
-from tokenmill.shards.outputs import Shard
+from tokenmill.shards.outputs import Ingested, Shard
 from tokenmill.shards.tables import read_column
+
+
+def refuse_without_train(ingested: dict[str, Ingested], params: Params) -> None:
+    """Ingest cannot check this, as DVC does not rerun it when another source is removed."""
+    if any(shard.split == "train" for name in params.exported for shard in ingested[name].shards):
+        return
+    for name, source in params.exported.items():
+        if ingested[name].held_out_by_path:
+            question = nothing_to_train_on(ingested[name].shards[0].split, source.files)
+            raise InputError(f"sources.{name} ({source.path}): {question}")
 
 
 def clean_shards(shards: list[Shard], params: Params) -> list[CleanResult]:

@@ -15,7 +15,7 @@ import webencodings
 
 from tokenmill.errors import BadRecordError, InputError
 from tokenmill.params import SourceParams
-from tokenmill.pipeline.ingest.advice import as_yaml
+from tokenmill.params.advice import as_yaml
 from tokenmill.pipeline.ingest.archives import GrowthLimit, decompressed
 from tokenmill.pipeline.ingest.listing import ListedFile
 from tokenmill.pipeline.ingest.places import ParsedLines

@@ -1,27 +1,23 @@
-"""Give files their ready-made splits by their own names or the source's path, or else ask."""
+"""Give files their ready-made splits by their own names, or else ask."""
 
 import re
-from collections.abc import Iterable
 from pathlib import Path
 
 from tokenmill.errors import InputError
 from tokenmill.format import SPLITS
 from tokenmill.params import SourceParams
-from tokenmill.pipeline.ingest.advice import as_yaml
+from tokenmill.params.advice import POOL, as_yaml
 from tokenmill.pipeline.ingest.archives import suffixes
 from tokenmill.pipeline.ingest.listing import Files, ListedFile, matcher
 from tokenmill.pipeline.ingest.readers import CODE, ROW_FORMATS
 from tokenmill.pipeline.ingest.split_names import (
     HOLDOUT,
-    as_train,
     held_out_among,
     split_named,
-    split_stated,
     splits_mentioned,
     splits_named,
 )
 
-POOL = "*"  # the value of `files` that overrides all names
 _OF_A_PROGRAM = re.compile(r"(^|/)tests?/|requirements|\.(md|rst)$")  # no data, by any name
 
 
@@ -33,7 +29,7 @@ def is_code(files: Files) -> bool:
 
 
 def by_names(files: Files, source: SourceParams) -> dict[str, Files]:
-    names = _telling_names(files, Path(source.path))
+    names = telling_names(files, Path(source.path))
     named = splits_named(names)
     splits = _grouped(files, named)
     others = splits.pop("", [])
@@ -53,7 +49,7 @@ def by_names(files: Files, source: SourceParams) -> dict[str, Files]:
     return splits or {"train": others}
 
 
-def _telling_names(files: Files, path: Path) -> list[str]:
+def telling_names(files: Files, path: Path) -> list[str]:
     """Return, for each file, the part of its name that can tell its split."""
     lone = path.is_file()  # then only the names inside an archive count
     names = [file.name.partition("/")[2] if lone else file.name for file in files]
@@ -103,70 +99,3 @@ def _patterns_for(files: Files, among: Files) -> list[str]:
         if len(patterns) > 4 and not any(matches(f.name) for f in among if f.name not in own):
             patterns = set(wider)
     return sorted(patterns)
-
-
-def by_path(
-    splits: dict[str, Files], source: SourceParams, project: Path = Path()
-) -> dict[str, Files]:
-    """If nothing else has given the files a split, give them the one that `path` is named for."""
-    if list(splits) != ["train"] or _overrides_path(source):
-        return splits
-    files = splits["train"]
-    stated, mentioned = _splits_in_path(Path(source.path), project, is_code(files))
-    if not mentioned:
-        return splits
-    if not source.files and any(map(split_named, _telling_names(files, project / source.path))):
-        return splits  # the files are named for train
-    if len(mentioned) == 1 and stated:
-        return {stated: files}
-    lines = _both_lines(min(mentioned - {"train"}), source)
-    raise InputError(f"by its path, this source may be held out. {lines}")
-
-
-def _overrides_path(source: SourceParams) -> bool:
-    return isinstance(source.files, dict) or source.files == POOL or source.benchmark
-
-
-def _splits_in_path(
-    path: Path, project: Path = Path(), code: bool = False
-) -> tuple[str | None, set[str]]:
-    """The split that a path states plainly, and all that it mentions from a held-out one on."""
-    inside = not path.is_absolute() and ".." not in path.parts
-    stated, mentioned = None, set[str]()
-    for part in (*reversed(path.parents), path):
-        # A folder above the source, such as /home/dev, may have nothing to do with the data. And
-        # test runners name their scratch folders test_something.
-        scratch = part.name.startswith("test_") and not split_stated(part.name)
-        own = part == path and not (scratch and (project / part).is_dir())
-        counts = (inside or own) and not code
-        splits = splits_mentioned(part.name)
-        if not mentioned and splits <= {"train"}:
-            continue
-        if counts:
-            stated = stated or split_stated(part.name)
-        if counts or any((project / part).with_name(n).exists() for n in as_train(part.name)):
-            mentioned |= splits
-    return stated, mentioned
-
-
-def _both_lines(split: str, source: SourceParams) -> str:
-    pool = POOL if source.files is None else {"train": source.files}
-    return (
-        f"To keep it as the split {split}, add\n"
-        f"    files: {as_yaml({split: source.files or POOL})}\n"
-        f"or, to train on it and hold out shares of it,\n    files: {as_yaml(pool)}"
-    )
-
-
-def refuse_without_train(source: SourceParams, exported: Iterable[SourceParams]) -> None:
-    """Stop if this source is held out by its path, and so are all the others, or by `files`."""
-
-    def stated(other: SourceParams) -> str | None:
-        return None if _overrides_path(other) else _splits_in_path(Path(other.path))[0]
-
-    def lacks_train(other: SourceParams) -> bool:
-        return "train" not in other.files if isinstance(other.files, dict) else bool(stated(other))
-
-    if (split := stated(source)) and all(map(lacks_train, exported)):
-        what = "by its path, this source is held out, and there is no other to train on"
-        raise InputError(f"{what}. {_both_lines(split, source)}")

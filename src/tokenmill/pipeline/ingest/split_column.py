@@ -6,7 +6,7 @@ from typing import Any
 from tokenmill.errors import InputError
 from tokenmill.kinds.columns import column, fold, key_of, listing
 from tokenmill.params import SourceParams
-from tokenmill.pipeline.ingest.advice import as_yaml
+from tokenmill.params.advice import as_yaml
 from tokenmill.pipeline.ingest.split_names import advice_to_separate, split_named
 
 SPLIT_COLUMN = "split"

@@ -9,7 +9,7 @@ from tokenmill.errors import InputError, suggest
 from tokenmill.kinds.columns import fold, is_phrase, key_of, listing
 from tokenmill.kinds.kind import Parts, Reader
 from tokenmill.params import SourceParams
-from tokenmill.pipeline.ingest.advice import as_yaml
+from tokenmill.params.advice import as_yaml
 from tokenmill.pipeline.ingest.input_file import InputFile
 from tokenmill.pipeline.ingest.rows import RowBatch
 from tokenmill.pipeline.ingest.split_names import split_named
