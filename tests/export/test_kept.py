@@ -41,3 +41,28 @@ def test_a_kept_column_keeps_its_name_in_a_frame(project):
     frame = Corpus(build(project, line=["7", "9"], text=["x", "y"]).export).to_pandas()
     assert (list(frame["line"]), list(frame["line_"])) == ([7, 9], [2, 3])
     assert (list(frame["text"]), frame["text_"][0][:5]) == (["x", "y"], "row 1")
+
+
+@pytest.mark.parametrize("cells", [["true", "true"], ["True", "FALSE", "true"], ["false"]])
+def test_true_is_1_in_any_spelling_and_also_if_nothing_is_false(project, cells):
+    rows = build(project, label=cells).rows()
+    assert [row["label"] for row in rows] == [cell.lower() == "true" for cell in cells]
+    assert Corpus(project.export).manifest.kept["label"].labels == ["false", "true"]
+
+
+@pytest.mark.parametrize("other", [True, 1])
+def test_true_in_a_table_is_the_true_and_the_1_of_json(project, other):
+    project.source("b.jsonl", [{"text": "row", "label": other}], keep=["label"])
+    assert [row["label"] for row in build(project, label=["true", "false"]).rows()] == [1, 0, 1]
+
+
+def test_true_beside_another_word_is_a_class(project):
+    rows = build(project, label=["true", "half-true", "false"]).rows()
+    assert [row["label"] for row in rows] == [2, 1, 0]
+
+
+def test_the_advice_on_one_column_names_the_source_and_keeps_the_others(project):
+    with pytest.raises(
+        InputError, match=r"sources.a.keep: .* `keep: {n: auto, tags: multi_label}`"
+    ):
+        build(project, n=["1", "2"], tags=["x", "x,y"])

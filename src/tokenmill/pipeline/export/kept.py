@@ -11,6 +11,7 @@ from tokenmill.arrays import cell_bytes, unlist
 from tokenmill.errors import InputError
 from tokenmill.format import KeptColumn
 from tokenmill.params import SourceParams
+from tokenmill.params.advice import as_yaml
 from tokenmill.params.sources import KeptForm
 from tokenmill.shards.folders import TOKENIZED
 from tokenmill.shards.labels import split_labels
@@ -28,6 +29,7 @@ _FLOAT = re.compile(r"[-+]?(?=.*[.eE])((0|[1-9][0-9]*)(\.[0-9]*)?|\.[0-9]+)([eE]
 _NEARLY_A_NUMBER = re.compile(
     r"[-+\u2212$€£ ]*(?!0\d)\d+([.,'\s]\d+|([.,'\s]\d{3})+([.,]\d+)?)? ?[%$€£]?"
 )
+_TRUTHS = {"false": 0, "true": 1}  # in any letter case, as JSON or as a table's text
 _GAP = re.compile(r"n/?a|nan|-?inf(inity)?|null|none|[-?]|#n/a|#\S+[!?]", re.IGNORECASE)
 
 
@@ -57,9 +59,12 @@ def kept_values(records: pa.Table, keep: list[str], name: str, column: KeptColum
     def stored(value: Any) -> Any:
         if column.dtype == "list<int32>":
             return sorted(indices[label] for label in _as_list(value))
-        if column.labels is not None:
+        if column.dtype == "string":
+            return str(value)
+        if str(value) in indices:
             return indices[str(value)]
-        return {"int64": int, "float64": float, "string": str}[column.dtype](value)
+        number = _TRUTHS.get(str(value).lower(), value)
+        return int(number) if column.dtype == "int64" else float(number)
 
     values, codes = _decode(records, keep, name)
     return pa.array([v if v is None else stored(v) for v in values], arrow_type).take(codes)
@@ -75,6 +80,7 @@ class _Cells:
 
     def __init__(self, name: str, shards: list[Shard], sources: dict[str, SourceParams]) -> None:
         self.name = name
+        self.kept = {own: source.kept for own, source in sources.items() if name in source.keep}
         self.shards = [
             (shard.under(TOKENIZED), list(keep))
             for shard in shards
@@ -94,10 +100,12 @@ class _Cells:
             return KeptColumn("list<int32>", self._multi_hot_labels())
         if form == "class":
             return KeptColumn("int64", _in_order(self._labels()))
+        if types == {bool} and form == "auto":  # both labels, so that true is 1 with no false
+            return KeptColumn("int64", list(_TRUTHS))
         if str not in types:
             return KeptColumn("float64" if float in types or form == "float" else "int64")
         if form == "float":
-            raise _no_number(self.name, [next(str(v) for v in self if _type_of(v) is str)])
+            raise self._no_number([next(str(v) for v in self if _type_of(v) is str)])
         return KeptColumn("int64", self._guessed_classes())
 
     def _labels(self) -> set[str]:
@@ -105,17 +113,16 @@ class _Cells:
         for value in self:
             labels.update(_as_list(value))
             if len(labels) > MOST_LABELS:
-                raise InputError(
-                    f"keep: {self.name!r} has over {MOST_LABELS:,} labels; keep it as text, with "
-                    f"`keep: {{{self.name!r}: text}}`"
+                raise self._error(
+                    f"has over {MOST_LABELS:,} labels; keep it as text, with {self._line('text')}"
                 )
         return labels
 
     def _multi_hot_labels(self) -> list[str]:
         labels = self._labels()
         if labels == {"0", "1"} and all(len(_as_list(value)) == 2 for value in self):
-            raise InputError(
-                f"keep: each row of {self.name!r} has both 0 and 1, as a one-hot vector has; "
+            raise self._error(
+                "has both 0 and 1 in each row, as a one-hot vector has; "
                 "have a `map` give each row's class instead"
             )
         if labels and all(map(_PLACE.fullmatch, labels)):  # so a label that no row has shifts none
@@ -126,27 +133,42 @@ class _Cells:
         """The classes of a column with no form. Stop if it may be numbers, lists or free text."""
         for label in map(str, self):  # first, so that long texts are never held all at once
             if len(label) > LONGEST_CLASS_CHARS:
-                raise _unclear(self.name, label, "text")
+                raise self._unclear(label, "text")
         labels = sorted(self._labels())
-        _refuse_numbers_as_labels(self.name, labels)
+        if odd := _odd_numbers(labels):
+            raise self._no_number(odd)
         lists = {label: split_labels(label) for label in labels}
         alone = {pieces[0] for pieces in lists.values() if len(pieces) == 1}
         for label, pieces in lists.items():
             if len(pieces) > 1 and alone.intersection(pieces):
-                raise _unclear(self.name, label, "multi_label")
+                raise self._unclear(label, "multi_label")
         rows = sum(len(read_column(path, "split")) for path, _ in self.shards)
         if len(labels) > min(max(rows // 2, FEW_CLASSES), MANY_CLASSES):
-            raise _unclear(self.name, labels[0], "text")
+            raise self._unclear(labels[0], "text")
         return labels
 
+    def _unclear(self, example: str, likely: KeptForm) -> InputError:
+        what = "free text" if likely == "text" else "several labels in a cell"
+        return self._error(
+            f"seems to hold {what}, such as {example[:60]!r}. If so, write {self._line(likely)}; "
+            f"if each different cell is a class, write {self._line('class')}"
+        )
 
-def _unclear(name: str, example: str, likely: KeptForm) -> InputError:
-    what = "free text" if likely == "text" else "several labels in a cell"
-    return InputError(
-        f"keep: {name!r} seems to hold {what}, such as {example[:60]!r}. If so, write "
-        f"`keep: {{{name!r}: {likely}}}`; if each different cell is a class, write "
-        f"`keep: {{{name!r}: class}}`"
-    )
+    def _no_number(self, cells: list[str]) -> InputError:
+        where = as_yaml({self.name: {"not": cells[:10]}})
+        return self._error(
+            f"holds numbers, but {cells[0]!r} is none that can be read; have a `map` correct such "
+            f"cells, or leave their rows out with `where: {where}`. If it holds something else, "
+            f"write {self._line('text')}, or class or multi_label in place of text"
+        )
+
+    def _line(self, form: KeptForm) -> str:
+        """The first source's `keep`, with this form for the column."""
+        return f"`keep: {as_yaml(next(iter(self.kept.values())) | {self.name: form})}`"
+
+    def _error(self, what: str) -> InputError:
+        keys = " and ".join(f"sources.{name}.keep" for name in self.kept)
+        return InputError(f"{keys}: {self.name!r} {what}")
 
 
 def _as_list(value: Any) -> list[str]:
@@ -155,20 +177,22 @@ def _as_list(value: Any) -> list[str]:
 
 def _in_order(labels: set[str]) -> list[str]:
     """Numbers are sorted as numbers, so that 10 follows 9."""
-    return sorted(sorted(labels), key=str if str in map(_type_of, labels) else float)
+    return sorted(sorted(labels), key=float if {*map(_type_of, labels)} <= {int, float} else str)
 
 
 def _type_of(value: Any) -> type:
-    """Return int or float for a number, also for one in a text, and str for a label."""
+    """Return int, float or bool for such a value, also for one in a text, and str for a label."""
     if isinstance(value, str):
+        if value.lower() in _TRUTHS:
+            return bool
         if not _INTEGER.fullmatch(value):
             return float if _FLOAT.fullmatch(value) else str
         value = int(value)
     return str if type(value) is int and abs(value) >= 1 << 63 else type(value)
 
 
-def _refuse_numbers_as_labels(name: str, labels: list[str]) -> None:
-    """Stop if a column would be numbers but for gaps such as N/A, or spellings such as 2,5.
+def _odd_numbers(labels: list[str]) -> list[str]:
+    """If a column would be numbers but for gaps such as N/A, or spellings such as 2,5, those.
 
     Whole numbers beside a word, as in 1, 2 and many, are labels. Fractions are not.
     """
@@ -176,17 +200,7 @@ def _refuse_numbers_as_labels(name: str, labels: list[str]) -> None:
     odd = [label for label, form in zip(labels, types, strict=True) if form is str]
     words = [label for label in odd if label.isdecimal() or not _NEARLY_A_NUMBER.fullmatch(label)]
     only_gaps = all(map(_GAP.fullmatch, words)) and len(words) < len(labels)
-    if odd and (only_gaps or types.count(float) > len(labels) / 2):
-        raise _no_number(name, words or odd)
-
-
-def _no_number(name: str, cells: list[str]) -> InputError:
-    return InputError(
-        f"keep: {name!r} holds numbers, but {cells[0]!r} is none that can be read; have a `map` "
-        f"correct such cells, or leave their rows out with `where: {{{name!r}: {{not: "
-        f"{cells[:10]}}}}}`. If it holds something else, write `keep: {{{name!r}: text}}`, or "
-        "class or multi_label in place of text"
-    )
+    return (words or odd) if only_gaps or types.count(float) > len(labels) / 2 else []
 
 
 def _decode(records: pa.Table, keep: list[str], name: str) -> tuple[list[Any], pa.Array]:

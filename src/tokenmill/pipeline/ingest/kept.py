@@ -5,6 +5,7 @@ from typing import Any
 
 from tokenmill.errors import BadRecordError
 from tokenmill.kinds.columns import as_text, to_json
+from tokenmill.params.advice import as_yaml
 from tokenmill.params.sources import KeptForm
 from tokenmill.shards.labels import split_labels
 
@@ -61,6 +62,6 @@ def _labels(value: Any, name: str) -> list[str]:
 def _unusable(value: Any, name: str, why: str) -> BadRecordError:
     return BadRecordError(
         "malformed",
-        f"{name!r} in `keep` holds {str(value)[:60]}, {why}; change it in a `map`, or keep it as "
-        f"text with `keep: {{{name!r}: text}}`",
+        f"{name!r} in `keep` holds {str(value)[:60]}, {why}; change it in a `map`, or keep it "
+        f"as text, as in `keep: {as_yaml({name: 'text'})}`",
     )
