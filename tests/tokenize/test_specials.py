@@ -89,6 +89,27 @@ def test_a_text_that_has_its_own_bos_or_eos_gets_no_second(own):
     assert tokens == "<s>a</s>" + "<s>b</s>" + "<s>c</s>Ċ" + "<s>d</s>e<s></s>"
 
 
+@pytest.mark.parametrize(
+    ("rule", "expected"),
+    [
+        ("keep_start", ["<s>abc</s>\n", "\n<s>abc</s>", "<s>abcd</s>"]),
+        ("keep_end", ["<s>fgh</s>\n", "\n<s>fgh</s>", "<s>efgh</s>"]),
+    ],
+)
+@pytest.mark.parametrize("kind", ["text", "pair"])
+def test_truncation_keeps_a_texts_own_bos_and_eos_inside_white_space(own, kind, rule, expected):
+    texts = ["abcdefgh</s>\n", "\n<s>abcdefgh", "abcdefgh"]
+    own.source(
+        "a.jsonl",
+        [{"text": t} if kind == "text" else {"src": t, "tgt": t} for t in texts],
+        kind=kind,
+    )
+    window = {"mode": "single", "context_length": 6, "too_long": rule}
+    own.build(tokenize={"specials_in_text": "tokens"}, window=window)
+    rows = ["".join(map(own.tokenizer.id_to_token, row["input_ids"])) for row in own.rows()]
+    assert rows == [text.replace("\n", "Ċ") * (1 + (kind == "pair")) for text in expected]
+
+
 def test_pairs_and_chats_take_tokens_too(project):
     project.source("a.jsonl", [{"src": "a<sep>b", "tgt": "c<eos>"}], kind="pair")
     project.source("b.jsonl", [chat("d<sep>", "e<pad>f")], kind="chat")

@@ -15,7 +15,7 @@ from tokenmill.arrays import Array, items, lists, unlist, with_columns
 from tokenmill.errors import InputError, MissingColumnError
 from tokenmill.format import Role
 from tokenmill.kinds.columns import has_columns, key_of, listing, names_in, template_of, texts
-from tokenmill.kinds.examples import Examples, truncate
+from tokenmill.kinds.examples import Examples, frame_lengths, truncate
 from tokenmill.kinds.kind import Kind, Parts, Reader, TextEncoder, bos_and_eos, special_id
 from tokenmill.kinds.languages import for_columns
 from tokenmill.params import SourceParams, TokenizeParams, WindowParams
@@ -124,8 +124,11 @@ class Pair(Kind):
         source, target = middle - begin, end - middle
         source_least, source_most = window.bounds("source")
         target_least, target_most = window.bounds("target")
-        head, tail, rule = len(frame.head) + frame.prefix_tokens, len(frame.tail), window.too_long
-        target_head, target_tail = len(frame.target_head), len(frame.target_tail)
+        head, tail = frame_lengths(shard.ids, begin, middle, frame.head, frame.tail)
+        head, rule = head + frame.prefix_tokens, window.too_long
+        target_head, target_tail = frame_lengths(
+            shard.ids, middle, end, frame.target_head, frame.target_tail
+        )
         together = packed or frame.joined
         room = window.context_length if together else 1 << 40  # for the two sides together
         half: Array | int = room // 2

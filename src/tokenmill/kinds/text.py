@@ -13,7 +13,7 @@ from tokenmill.errors import BadRecordError, MissingColumnError
 from tokenmill.format import Role
 from tokenmill.kinds.chat.reader import main_column
 from tokenmill.kinds.columns import fold, listing, names_in, texts
-from tokenmill.kinds.examples import Examples, truncate
+from tokenmill.kinds.examples import Examples, frame_lengths, truncate
 from tokenmill.kinds.kind import Kind, Parts, Reader, TextEncoder, bos_and_eos
 from tokenmill.params import SourceParams, TokenizeParams, WindowParams
 from tokenmill.shards.excerpts import Excerpt
@@ -101,7 +101,8 @@ class Text(Kind):
     ) -> Examples:
         least, most = window.bounds()
         begin, sizes = shard.record_offsets[:-1], np.diff(shard.record_offsets)
-        head, tail = shard["starts"] * len(frame.head), shard["ends"] * len(frame.tail)
+        head, tail = frame_lengths(shard.ids, begin, begin + sizes, frame.head, frame.tail)
+        head, tail = head * shard["starts"], tail * shard["ends"]
         starts, lengths = truncate(begin, sizes, head, tail, most, window.too_long)
         kept = lengths.sum(axis=1)
         return Examples(
