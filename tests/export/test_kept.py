@@ -57,7 +57,7 @@ def test_true_in_a_table_is_the_true_and_the_1_of_json(project, other):
 
 
 def test_true_beside_another_word_is_a_class(project):
-    rows = build(project, label=["true", "half-true", "false"]).rows()
+    rows = build(project, label=["true", "none", "false"]).rows()
     assert [row["label"] for row in rows] == [2, 1, 0]
 
 

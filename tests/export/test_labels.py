@@ -87,7 +87,7 @@ def test_the_order_of_the_keys_of_keep_changes_nothing(project):
     ],
 )
 def test_words_that_may_be_no_classes_stop_the_build_until_a_form_is_given(project, cells, likely):
-    with pytest.raises(InputError, match=f"write `keep: {{'y': {likely}}}`"):
+    with pytest.raises(InputError, match=f"write `keep: {{y: {likely}}}`"):
         with_cells(project, cells)
     assert len(with_cells(project, cells, "class").manifest.kept["y"].labels) == len(cells)
 

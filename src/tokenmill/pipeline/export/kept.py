@@ -197,7 +197,7 @@ def _odd_numbers(labels: list[str]) -> list[str]:
     Whole numbers beside a word, as in 1, 2 and many, are labels. Fractions are not.
     """
     types = list(map(_type_of, labels))
-    odd = [label for label, form in zip(labels, types, strict=True) if form is str]
+    odd = [label for label, form in zip(labels, types, strict=True) if form in (str, bool)]
     words = [label for label in odd if label.isdecimal() or not _NEARLY_A_NUMBER.fullmatch(label)]
     only_gaps = all(map(_GAP.fullmatch, words)) and len(words) < len(labels)
     return (words or odd) if only_gaps or types.count(float) > len(labels) / 2 else []
