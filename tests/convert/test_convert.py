@@ -194,12 +194,18 @@ def test_what_the_files_cannot_hold_is_refused(project, out, monkeypatch):
     project.source("ranked.jsonl", ranked, kind="preference")
     project.source("labels.jsonl", [{"text": "good", "stars": 5}], keep=["stars"])
     project.source("long.txt", "more than ten bytes")
-    project.build(**BYTES, window={"overrides": {"ranked": {"loss": "all"}}})
+    weighted = chat("Two and two?", "Five.", "Again.", "Four.")
+    weighted["messages"][1]["weight"] = 0
+    project.source("weighted.jsonl", [weighted], kind="chat")
+    project.build(
+        **BYTES, window={"overrides": {name: {"loss": "all"} for name in ("ranked", "weighted")}}
+    )
     monkeypatch.setattr(formats, "MEGATRON_LONGEST", 10)
     for source, message in {
-        "chats": "no loss mask; to train on all tokens, set window.loss to all",
+        "chats": "no loss mask. To train on the prompts too, set window.loss to all",
+        "weighted": "has replies that are context only",
         "pairs": "has pairs",
-        "ranked": "has preferences",
+        "ranked": "has preferences.* the chosen replies",
         "labels": "keeps the column 'stars'",
         "long": "a document has 20 tokens",
     }.items():

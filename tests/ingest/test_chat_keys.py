@@ -163,6 +163,23 @@ def test_a_false_label_stops_until_it_is_filtered_kept_or_ignored(ingest, name, 
     assert roles(ingest(**settings, **keep), 1) == (BOTH if type(labels[0]) is int else ONLY_LAST)
 
 
+def test_the_advice_on_a_label_keeps_the_filters_and_columns_that_were_set(ingest):
+    rows = [{"messages": TWO, "label": False, "stars": 4, "id": "a"}]
+    with pytest.raises(InputError) as error:
+        ingest({"a.jsonl": rows}, kind="chat", where={"stars": {"min": 3}}, keep={"id": "text"})
+    assert offered(error, "where") == [{"where": {"stars": {"min": 3}, "label": True}}]
+    assert offered(error, "keep") == [{"keep": {"id": "text", "label": "auto"}}]
+
+
+@pytest.mark.parametrize("kind", ["text", "chat"])
+@pytest.mark.parametrize("prompt", [{"prompt": "Name a bird."}, {"messages": TWO}])
+def test_preferences_under_another_kind_are_never_advised_to_be_read_as_chats(ingest, kind, prompt):
+    row = prompt | {"chosen": "A grey heron.", "rejected": "A ripe plum."}
+    with pytest.raises(InputError, match="set `kind: preference`") as error:
+        ingest({"a.jsonl": [row]}, kind=kind)
+    assert "ignore" not in str(error.value)
+
+
 def test_another_label_is_only_named(ingest):
     got = ingest({"a.jsonl": [{"messages": TWO, "label": "drinks"}]}, kind="chat")
     assert "1 column not read ('label')" in got.said

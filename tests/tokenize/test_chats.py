@@ -173,6 +173,23 @@ def test_a_conversation_that_the_template_refuses_can_be_skipped(project):
     }  # fmt: skip
 
 
+def test_reasoning_that_needs_a_template_argument_is_never_skipped(project):
+    (project.root / "data/tokenizers/modes.jinja").write_text(
+        "{% for m in messages %}[{{ m.role }}]"
+        "{% if m.role == 'assistant' %}<think>{{ m.reasoning_content }}</think>{% endif %}"
+        "{{ m.content + eos_token }}{% endfor %}"
+        "{% if add_generation_prompt %}[assistant]<think>"
+        "{% if not enable_thinking %}</think>{% endif %}{% endif %}"
+    )
+    reasoned = chat("Why?", "So.")
+    reasoned["messages"][1]["reasoning_content"] = "Hm."
+    project.source("a.jsonl", [chat("Hi", "Hello"), reasoned], kind="chat", on_error="skip")
+    with pytest.raises(InputError, match=r"a\.jsonl:2: .* to false to leave it out$"):
+        project.build(tokenize={"template": "modes.jinja"}, split=NO_HOLDOUT)
+    project.build(tokenize={"template_args": {"enable_thinking": True}})
+    assert scored(project)[1] == ["Hm.</think>So.<eos>"]
+
+
 def test_a_split_whose_chats_are_all_refused_is_an_error(project):
     template = "{% for m in messages if m.role != 'system' %}{{ m.content }}{% endfor %}"
     (project.root / "data/tokenizers/strict.jinja").write_text(template)

@@ -37,7 +37,9 @@ def own(project):
 
 def test_stories_between_end_tokens_stop_the_build_until_they_are_settled(project, hub):
     project.source("a.txt", STORIES).set(vocab=GPT2, split=NO_HOLDOUT)
-    with pytest.raises(InputError, match=r"endoftext\|> in the record at a.txt:1.*: tokens`"):
+    with pytest.raises(
+        InputError, match=r"endoftext\|> in the record at a.txt:1.*\n.*{a: {\w+: tokens}}"
+    ):
         project.build()
     project.build(tokenize={"specials_in_text": "tokens"})
     assert project.ids() == project.tokenizer.encode(STORIES).ids

@@ -37,8 +37,8 @@ def convert(
     for name in wanted or [""]:
         check_choice("the source", name, corpus.sources)
     sources = {name: about for name, about in corpus.manifest.sources.items() if name in wanted}
-    for name, about in sources.items():
-        refuse_more_than_tokens(name, about)
+    for name in sources:
+        refuse_more_than_tokens(corpus, name)
     dtype = _id_type(corpus, to)
 
     def write(folder: Path) -> Conversion:

@@ -10,6 +10,7 @@ from typing import Any
 import msgspec
 
 from tokenmill.errors import BadRecordError, MissingColumnError
+from tokenmill.params.kinds import TRAITS
 
 Key = str | int
 # Three words, the end of a sentence, or eight letters of a script that has no spaces.
@@ -75,6 +76,37 @@ def key_of(row: Any, name: str) -> Key | None:
     return None
 
 
+def find_key(row: Any, names: tuple[str, ...]) -> Any:
+    """The key of the first of these columns that the row has."""
+    return next(iter(keys_among(tuple(row), names)), None) if isinstance(row, dict) else None
+
+
+@lru_cache(maxsize=256)
+def keys_among(keys: tuple[str, ...], names: tuple[str, ...]) -> list[Any]:
+    """The keys that spell one of these names, in the order of the names."""
+    return [key for name in names if (key := key_of(dict.fromkeys(keys), name))]
+
+
+def filled_keys(row: Any, names: tuple[str, ...]) -> list[str]:
+    """The keys of those of these columns that have a value in the row."""
+    return [key for key in keys_among(tuple(row), names) if row[key] not in (None, "")]
+
+
+def advice_on_branches(row: Any) -> str:
+    """Say which kind a row is for, if its columns are named for that kind's branches.
+
+    >>> advice_on_branches({"prompt": "Hi", "chosen_reply": "Hello", "rejected_reply": "Go"})
+    'For rows with a chosen and a rejected reply, set `kind: preference`'
+    """
+    words = (
+        {word for key in row for word in fold(key).split("_")} if isinstance(row, dict) else set()
+    )
+    for kind, traits in TRAITS.items():
+        if traits.branches and words.issuperset(traits.branches):
+            return f"For rows with a {' and a '.join(traits.branches)} reply, set `kind: {kind}`"
+    return ""
+
+
 def _path_of(row: Any, name: str) -> list[Key] | None:
     """The keys that lead to a column: "a.0.b" may give ["A", 0, "b"]."""
     if (key := key_of(row, name)) is not None:
@@ -99,6 +131,8 @@ def no_column(row: Any, name: str, param: str) -> BadRecordError:
     there = f"the columns are {listing(names)}" if names else f"the row is {str(row)[:60]!r}"
     if param != "records" and (inner := list_of_rows(row)):
         there += f". If the rows are in the list {inner!r}, end `records` with that key"
+    if param == "where":
+        there += ". `where` sees the rows before any `map`"
     return MissingColumnError(f"no column {name!r} for `{param}`; {there}")
 
 
@@ -140,8 +174,8 @@ def as_text(value: Any, name: str) -> str:
         raise BadRecordError(
             "malformed",
             f"{name!r} holds {str(value)[:60]}, which is no text; "
-            f"set `field` to a part of it, such as {name}.{inner}; for a list of "
-            "documents set `records`, and for turns `kind`",
+            f"name a part of it instead, such as {name}.{inner}, or use a `map`. For a list of "
+            f"documents, set `records: {name}`, and for a chat's turns, `kind: chat`",
         )
     return to_json(value) if isinstance(value, bool) else str(value)
 

@@ -50,7 +50,10 @@ class Reader(ABC):
         return None
 
     def question_about(self, name: str, cell: Any) -> str | None:
-        """What the user must settle first, if this cell of a watched column is left unread."""
+        """What the user must settle first, if this cell of a watched column is left unread.
+
+        Ingest ends it with the line that ignores the column.
+        """
         return None
 
     @abstractmethod
@@ -122,6 +125,7 @@ def special_id(vocab: Vocab, role: str, needed_by: str) -> int:
     if role not in vocab.special:
         raise InputError(
             f"{needed_by} needs a {role} token, and the tokenizer has none; "
-            f"set vocab.special to {{{role}: <{role}>}}"
+            f"name one under vocab.special, as in {{{role}: <{role}>}}. A token that it lacks is "
+            "added, and the model's embeddings must then be resized"
         )
     return vocab.special[role]

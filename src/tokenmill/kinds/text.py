@@ -12,7 +12,7 @@ from tokenmill.arrays import numbers, places_by_value, run_starts, unlist
 from tokenmill.errors import BadRecordError, MissingColumnError
 from tokenmill.format import Role
 from tokenmill.kinds.chat.reader import main_column
-from tokenmill.kinds.columns import fold, listing, names_in, texts
+from tokenmill.kinds.columns import advice_on_branches, fold, listing, names_in, texts
 from tokenmill.kinds.examples import Examples, frame_lengths, truncate
 from tokenmill.kinds.kind import Kind, Parts, Reader, TextEncoder, bos_and_eos
 from tokenmill.params import SourceParams, TokenizeParams, WindowParams
@@ -64,7 +64,9 @@ class TextReader(Reader):
             if len(found) == 1:
                 return str(found[0])
         advice = f"set `field` to the column with the text; the columns are {listing(row)}"
-        if main_column(row):
+        if other_kind := advice_on_branches(row):
+            advice += f". {other_kind}"
+        elif main_column(row):
             advice += ". For conversations, set `kind` to chat"
         elif lists := [key for key, value in row.items() if isinstance(value, list)]:
             path = f"{source.records}.{lists[0]}" if source.records else lists[0]

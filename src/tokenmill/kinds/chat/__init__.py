@@ -2,7 +2,7 @@
 
 | stage | file | job |
 |---|---|---|
-| ingest | reader, turns, content | Find the turns in a row, and make parts of each |
+| ingest | reader, preamble, turns, content | Find the turns in a row, and make parts of each |
 | tokenize | settings | Chooses the template |
 | | records | Has `rendering/` make the examples of each chat in a shard |
 | | encode | Encodes them |

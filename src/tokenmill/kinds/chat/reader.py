@@ -5,40 +5,43 @@ from collections.abc import Mapping
 from itertools import pairwise
 from typing import Any
 
+from msgspec import to_builtins
+
 from tokenmill.errors import BadRecordError, MissingColumnError
 from tokenmill.format import Role
 from tokenmill.kinds.chat.content import MEDIA, malformed, not_text
+from tokenmill.kinds.chat.preamble import SYSTEM_COLUMNS, TOOL_COLUMNS, with_preamble
 from tokenmill.kinds.chat.turns import (
     CONTENT_KEYS,
     ROLE_KEYS,
     ROLES,
     Part,
     as_turns,
-    find_key,
-    keys_among,
     parsed,
     parts_of_turns,
 )
 from tokenmill.kinds.columns import (
+    advice_on_branches,
     as_text,
     column,
+    filled_keys,
+    find_key,
     fold,
     has_columns,
+    keys_among,
     listing,
     names_in,
     template_of,
     texts,
-    to_json,
 )
 from tokenmill.kinds.kind import Parts, Reader
 from tokenmill.params import SourceParams
+from tokenmill.params.advice import as_yaml
 
 TURN_COLUMNS = ("messages", "conversations", "conversation", "dialog", "dialogue", "turns")
 PROMPT_COLUMNS = ("instruction", "prompt", "question", "input")
 REPLY_COLUMNS = ("output", "completion", "response", "answer")
 EXTRA_COLUMNS = ("input", "context")  # what Alpaca and Dolly add to an instruction
-SYSTEM_COLUMNS = ("system", "system_prompt")
-TOOL_COLUMNS = ("tools", "functions")
 LABEL_COLUMNS = ("label", "kto_tag")  # whether the last reply is a good one
 TEMPLATE_ARGS_COLUMN = "chat_template_kwargs"  # TRL gives these to the template, row by row
 
@@ -85,22 +88,27 @@ class ChatReader(Reader):
         if any(isinstance(row.get(key), list) for key in prompt):
             return None
         by_role = {"system": keys_among(keys, SYSTEM_COLUMNS)[:1], "user": prompt}
-        by_role |= {role: _filled(row, names)[:1] for role, names in self.reply_columns.items()}
+        by_role |= {role: filled_keys(row, names)[:1] for role, names in self.reply_columns.items()}
         return {role: template_of(names) for role, names in by_role.items() if names}
 
     def question_about(self, name: str, cell: Any) -> str | None:
         if fold(name) in LABEL_COLUMNS and (value := str(cell).lower()) in ("false", "0", "0.0"):
+            good = True if value == "false" else {"not": 0}
+            where, keep = to_builtins(self.source.where) | {name: good}, self.source.keep
+            keep = keep | {name: "auto"} if isinstance(keep, dict) else [*keep, name]
             return (
                 f"{name!r} is {value}, so this may be a bad reply, and it would be trained on like "
                 "the good ones. To train on the good replies only, add\n"
-                f"    where: {{{name}: {'true' if value == 'false' else '{not: 0}'}}}\n"
+                f"    where: {as_yaml(where)}\n"
                 "or, to have each chat's label in the batch, as KTO needs, add\n"
-                f"    keep: [{name}]\n"
+                f"    keep: {as_yaml(keep)}\n"
+                "or, if the column does not say whether a reply is good, add"
             )
         if fold(name) == TEMPLATE_ARGS_COLUMN and cell:
             return (
                 f"{name!r} has arguments for the chat template, {str(cell)[:60]}, but a source has "
-                "one set of those. Put them in tokenize.template_args and ignore the column, "
+                "one set of those. Put them in tokenize.template_args, with a source for each set "
+                "if the rows differ, and then add"
             )
         return None
 
@@ -116,7 +124,7 @@ class ChatReader(Reader):
                 own = (
                     {"tools": cell_of(row, self.fields["tools"])} if "tools" in self.fields else {}
                 )
-            chats.append(self._with_preamble(own, parts))
+            chats.append(with_preamble(parts, own, self.source.system))
         roles = bytes([role for chat in chats for role, _ in chat])
         return Parts(list(map(len, chats)), roles, [text for chat in chats for _, text in chat])
 
@@ -129,7 +137,7 @@ class ChatReader(Reader):
         [('USER', 'Why?'), ('ASSISTANT', 'So.')]
         """
         # A true or false label is about the last reply, so the earlier ones are context only.
-        labels = _filled(row, self.kept_labels) if self.kept_labels else ()
+        labels = filled_keys(row, self.kept_labels) if self.kept_labels else ()
         scored = not any(str(row[key]).lower() in ("true", "false") for key in labels)
         if self.fields:
             parts = self.prompt_by_field(row, notes) + self._reply_by_field(row, notes)
@@ -142,7 +150,7 @@ class ChatReader(Reader):
             first = 0 if scored else len(turns) - 1
             parts = parts_of_turns(turns, self.source.roles, notes, first_scored=first)
         if not (self.predict and parts):
-            check_replies(parts)
+            check_replies(parts, row)
         return parts
 
     def turns_of(self, row: Any) -> list[Any] | None:
@@ -172,7 +180,7 @@ class ChatReader(Reader):
             advice = "the prompt is empty; fill it or remove the row"
             raise BadRecordError("lacking a prompt", advice)
         asked = row[prompt]
-        for extra in _filled(row, EXTRA_COLUMNS):
+        for extra in filled_keys(row, EXTRA_COLUMNS):
             if extra != prompt:
                 asked = f"{as_text(asked, prompt)}\n\n{as_text(row[extra], extra)}"
         return parts + self.cell_parts("user", asked, prompt, notes, scored=False)
@@ -209,14 +217,6 @@ class ChatReader(Reader):
             notes[f"chats whose column {reply!r} was not read"] += 1
         return []
 
-    def _with_preamble(self, row: dict[str, Any], parts: list[Part]) -> list[Part]:
-        """Put first the tools and the system prompt that the row's columns or the source have."""
-        if row and (key := find_key(row, SYSTEM_COLUMNS)) and (system := as_text(row[key], key)):
-            parts = parts if parts[0] == (Role.SYSTEM, system) else [(Role.SYSTEM, system), *parts]
-        if self.source.system and all(role != Role.SYSTEM for role, _ in parts):
-            parts = [(Role.SYSTEM, self.source.system), *parts]
-        return [(Role.TOOLS, to_json(tools)), *parts] if row and (tools := _tools(row)) else parts
-
 
 def main_column(row: Any) -> str | None:
     """Return the column of turns, or else that of the prompt."""
@@ -228,12 +228,13 @@ def cell_of(row: Any, field: str) -> Any:
     return texts([row], field)[0] if "{" in field else column([row], field, "field")[0]
 
 
-def check_replies(parts: list[Part]) -> None:
+def check_replies(parts: list[Part], row: Any = None) -> None:
     if not any(role in (Role.ASSISTANT, Role.CALLS) and text.strip() for role, text in parts):
-        raise BadRecordError(
-            "lacking a reply",
-            "the chat has no reply; check `field` and `roles`, or put it in the split predict",
+        advice = advice_on_branches(row) or (
+            "If no chat has one, check `field` and `roles`; prompts for a model to answer belong "
+            'in the split predict, with `files: {predict: "*"}`'
         )
+        raise BadRecordError("lacking a reply", f"the chat has no reply. {advice}")
     for (role, text), (following, _) in pairwise([*parts, (Role.USER, "")]):
         if role == Role.ASSISTANT and not text.strip() and following != Role.CALLS:
             raise BadRecordError("lacking a reply", "a reply is empty; fill it or remove it")
@@ -245,29 +246,13 @@ def _unknown_format(row: Any) -> BadRecordError:
     return MissingColumnError(f"no known form of chat; {advice}; {there}")
 
 
-def _filled(row: Any, names: tuple[str, ...]) -> list[str]:
-    return [key for key in keys_among(tuple(row), names) if row[key] not in (None, "")]
-
-
 def _only_filled(row: Any, names: tuple[str, ...]) -> str | None:
     """Return the one of these columns that has a value. Choosing among several would lose text."""
-    found = _filled(row, names)
+    found = filled_keys(row, names)
     if any(row[key] != row[found[0]] for key in found):
         raise BadRecordError(
             "ambiguous",
-            f"{' and '.join(map(repr, found))} are all filled; say how to read them, as in "
-            '`field: {user: "{instruction}\\n{question}", assistant: answer}`',
+            f"{' and '.join(map(repr, found))} are all filled; put those that are not to be read "
+            f"in `ignore`, or join them in `field` with the template {as_yaml(template_of(found))}",
         )
     return found[0] if found else None
-
-
-def _tools(row: dict[str, Any]) -> list[dict[str, Any]]:
-    tools: list[dict[str, Any]] = []
-    for key in _filled(row, TOOL_COLUMNS):
-        schemas = parsed(row[key], repr(key)) or []
-        if not (isinstance(schemas, list) and all(isinstance(each, dict) for each in schemas)):
-            raise malformed(f"{key!r} must be a list of JSON schemas")
-        schemas = [{k: v for k, v in each.items() if v is not None} for each in schemas]
-        wrapped = [s if "function" in s else {"type": "function", "function": s} for s in schemas]
-        tools += [tool for tool in wrapped if tool not in tools]
-    return tools

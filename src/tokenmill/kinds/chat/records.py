@@ -31,7 +31,9 @@ def render_chats(
     render: Callable[["Renderer", list[Part], bool], list["RenderedExample"]],
 ) -> pa.Table:
     """`render` makes the examples of one record's parts, and is told if it is in predict."""
-    from tokenmill.kinds.chat.rendering.renderer import Renderer  # ingest and window need no Jinja
+    # Imported here, as ingest and window need no Jinja.
+    from tokenmill.kinds.chat.rendering.renderer import Renderer
+    from tokenmill.kinds.chat.rendering.template import MissingArgumentError
 
     renderer, repeated = Renderer(chat, encoder), 0
     rows: list[int] = []
@@ -43,11 +45,14 @@ def render_chats(
             rendered = render(renderer, list(zip(roles, texts, strict=True)), predict[row])
         except BadRecordError as error:
             file, line = records["file"][row].as_py(), records["line"][row].as_py()
+            refusal = f"{file}:{line}: the chat template refuses this conversation: {error}"
+            if isinstance(error, MissingArgumentError):
+                raise InputError(refusal) from None
             if not chat.skip_refused:
                 raise InputError(
-                    f"{file}:{line}: the chat template refuses this conversation: {error}. To go "
-                    "on without such chats, set the source's on_error to skip; for another "
-                    "template, set tokenize.template"
+                    f"{refusal}. Change such chats with a `map`, or drop and count them all with "
+                    "the source's `on_error: skip`. Choose another tokenize.template only if the "
+                    "model will also be prompted with it"
                 ) from None
             tally.drop(error.reason)
             if len(dropped) < EXCERPTS_PER_REASON:

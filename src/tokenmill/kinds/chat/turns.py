@@ -10,7 +10,8 @@ import msgspec
 from tokenmill.errors import BadRecordError
 from tokenmill.format import Role
 from tokenmill.kinds.chat.content import MEDIA, are_pieces, malformed, not_text, read_content
-from tokenmill.kinds.columns import as_text, fold, key_of, listing, to_json
+from tokenmill.kinds.columns import as_text, find_key, fold, listing, to_json
+from tokenmill.params.advice import as_yaml
 
 Part = tuple[Role, str]
 
@@ -32,17 +33,6 @@ _READ_KEYS = {*ROLE_KEYS, *CONTENT_KEYS, *CALL_KEYS, *DETAIL_KEYS, *WEIGHT_KEYS}
 ATTACHED_ROLES = (Role.CALLS, Role.DETAILS, Role.UNSCORED)  # such parts are of the turn before them
 
 
-def find_key(row: Any, names: tuple[str, ...]) -> Any:
-    """The key of the first of these columns that the row has."""
-    return next(iter(keys_among(tuple(row), names)), None) if isinstance(row, dict) else None
-
-
-@lru_cache(maxsize=256)
-def keys_among(keys: tuple[str, ...], names: tuple[str, ...]) -> list[Any]:
-    """The keys that spell one of these names, in the order of the names."""
-    return [key for name in names if (key := key_of(dict.fromkeys(keys), name))]
-
-
 @lru_cache(maxsize=256)
 def _turn_keys(keys: tuple[str, ...]) -> tuple[Any, Any]:
     turn = dict.fromkeys(keys)
@@ -54,7 +44,7 @@ def parsed(value: Any, what: str) -> Any:
     try:
         return msgspec.json.decode(value) if type(value) is str else value
     except (msgspec.DecodeError, RecursionError):
-        raise malformed(f"{what} must be JSON, not {value[:60]!r}") from None
+        raise malformed(f"{what} must be JSON, not {value[:60]!r}; parse it in a `map`") from None
 
 
 def as_turns(role: str, cell: Any, name: str, notes: Counter[str]) -> list[Any]:
@@ -101,7 +91,9 @@ def _add_turn(parts: list[Part], turn: Any, roles: dict[str, Any], notes: Counte
     role = ROLES.get(roles.get(name) or fold(name))
     if role is None:
         raise BadRecordError(
-            "with an unknown role", f"unknown role {name!r}; add `roles: {{{name}: user}}`, or so"
+            "with an unknown role",
+            f"unknown role {name!r}; add `roles: {as_yaml(roles | {name: 'ROLE'})}`, where ROLE is "
+            "assistant if the model is to write such turns, and else user, system or tool",
         )
     text: Any = turn.get(key)
     details = _details(turn, notes) if len(turn) > 2 else {}

@@ -20,11 +20,9 @@ from tokenmill.kinds.chat.turns import (
     ATTACHED_ROLES,
     Part,
     as_turns,
-    find_key,
-    keys_among,
     parts_of_turns,
 )
-from tokenmill.kinds.columns import listing, names_in
+from tokenmill.kinds.columns import find_key, keys_among, listing, names_in
 
 BRANCH_COLUMNS = {
     "chosen": ("chosen", "chosen_response", "response_chosen"),

@@ -27,7 +27,7 @@ def fetch_urls(download: DownloadParams, folder: Path) -> str:
     if download.sha256 and cached.sha256 != download.sha256.lower():
         raise InputError(
             f"the file's sha256 is {cached.sha256}, not {download.sha256}; "
-            "if you trust the file as it is now, set `sha256` to the first"
+            "check `url`. Only if you know why the file has changed, set `sha256` to the first"
         )
     summary = f"{name}, {cached.path.stat().st_size:,} bytes"
     summary += f", unchanged in {CACHE.as_posix()}" * cached.reused

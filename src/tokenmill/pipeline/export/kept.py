@@ -192,7 +192,7 @@ def _type_of(value: Any) -> type:
 
 
 def _odd_numbers(labels: list[str]) -> list[str]:
-    """If a column would be numbers but for gaps such as N/A, or spellings such as 2,5, those.
+    """The few cells that keep a column from being numbers: gaps such as N/A, spellings as 2,5.
 
     Whole numbers beside a word, as in 1, 2 and many, are labels. Fractions are not.
     """

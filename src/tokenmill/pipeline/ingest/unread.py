@@ -6,7 +6,7 @@ from itertools import accumulate, groupby
 from typing import Any
 
 from tokenmill.errors import InputError, suggest
-from tokenmill.kinds.columns import fold, is_phrase, key_of, listing
+from tokenmill.kinds.columns import advice_on_branches, fold, is_phrase, key_of, listing
 from tokenmill.kinds.kind import Parts, Reader
 from tokenmill.params import SourceParams
 from tokenmill.params.advice import as_yaml
@@ -60,11 +60,10 @@ class UnreadColumns:
     def _watch(self, key: str, rows: list[Any], lines: Sequence[int]) -> None:
         for row, line in zip(rows, lines, strict=False):
             if question := self.reader.question_about(key, row[key]):
-                self.file.ask(f"{self.file.name}:{line}: {question}{self._or_ignore([key])}")
+                self.file.ask(f"{self.file.name}:{line}: {question}{self._ignoring([key])}")
 
-    def _or_ignore(self, names: list[str]) -> str:
-        them, ignore = "it" if len(names) == 1 else "them", [*self.file.source.ignore, *names]
-        return f"or, to leave {them} out, add\n    ignore: {as_yaml(ignore)}"
+    def _ignoring(self, names: list[str]) -> str:
+        return f"\n    ignore: {as_yaml([*self.file.source.ignore, *names])}"
 
     def _refuse_doubtful(
         self, columns: dict[str, list[Any]], batch: RowBatch, parts: Parts, start: int
@@ -88,16 +87,20 @@ class UnreadColumns:
     def _question(self, row: Any, doubtful: dict[str, Any], line: int) -> InputError:
         names, one = list(doubtful), len(doubtful) == 1
         them = "it" if one else "them"
+        what = (
+            f"{self.file.name}:{line}: {listing(names)} {'is' if one else 'are'} not read, but may "
+            f"be part of the prompt or the reply: {str(doubtful[names[0]])[:60]!r}"
+        )
+        # To ignore a chosen and a rejected reply could leave a copy of the rejected one.
+        if not self.file.source.traits.branches and (other_kind := advice_on_branches(row)):
+            return InputError(f"{what}. {other_kind}; or name the good one's column in `field`")
         texts_only = all(isinstance(value, str) for value in doubtful.values())
         if field := texts_only and self.reader.field_with(row, names):
             way = f" as part of the prompt, add\n    field: {as_yaml(field)}\n"
         else:
             way = ", write a `map` that puts the text where it belongs, "
-        return InputError(
-            f"{self.file.name}:{line}: {listing(names)} {'is' if one else 'are'} not read, but may "
-            f"be part of the prompt or the reply: {str(doubtful[names[0]])[:60]!r}. "
-            f"To read {them}{way}{self._or_ignore(names)}"
-        )
+        ignoring = f"or, to leave {them} out, add{self._ignoring(names)}"
+        return InputError(f"{what}. To read {them}{way}{ignoring}")
 
 
 def _numbered(rows: list[Any]) -> list[Any]:

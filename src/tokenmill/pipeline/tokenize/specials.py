@@ -21,6 +21,7 @@ from tokenmill.arrays import (
 )
 from tokenmill.errors import InputError, suggest
 from tokenmill.params import TokenizeParams
+from tokenmill.params.advice import as_yaml
 from tokenmill.pipeline.tokenize.encoder import Encoder
 from tokenmill.pipeline.tokenize.search import any_of, count_in_each, occurs_in
 from tokenmill.shards.ledger import Tally
@@ -117,6 +118,11 @@ def refuse_common_markers(source: str, marked: list[Marked], records: int) -> No
         raise InputError(
             f"source {source}: the text of {count:,} of {records:,} records spells the tokenizer's "
             f"end token or a chat marker, such as {first}. If these stand for the real tokens, add "
-            "`specials_in_text: tokens` under `tokenize` in params.yaml. If they are ordinary "
-            "text, add `specials_in_text: text`"
+            f"under `tokenize` in params.yaml\n{_own_line(source, 'tokens')}\n"
+            f"or, if they are ordinary text,\n{_own_line(source, 'text')}"
         )
+
+
+def _own_line(source: str, choice: str) -> str:
+    """For this source alone, as the text of another could then forge a turn or an end."""
+    return f"    overrides: {as_yaml({source: {'specials_in_text': choice}})}"

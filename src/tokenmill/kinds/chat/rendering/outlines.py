@@ -20,6 +20,7 @@ from tokenmill.kinds.chat.rendering.placeholders import (
     in_json,
     numbered_placeholder,
 )
+from tokenmill.kinds.chat.rendering.template import TemplateError
 from tokenmill.kinds.chat.rendering.tracing import Trace
 from tokenmill.kinds.chat.turns import REASONING_KEYS, THINK_END, THINK_START, Part
 
@@ -41,7 +42,7 @@ class RenderedExample(NamedTuple):
 class Rendering(NamedTuple):
     examples: list[RenderedExample]
     notes: Counter[str]
-    refusal: str = ""
+    refusal: TemplateError | None = None
 
 
 class RenderedOutline(NamedTuple):

@@ -72,7 +72,7 @@ class Renderer:
         rendering = self._outlines[markup, predict].render(parts)
         examples, notes, refusal = rendering or self._render(markup, predict, parts)
         if refusal:
-            raise TemplateError(refusal)
+            raise refusal.with_traceback(None)  # an outline's is raised again for each chat
         if notes:
             self.notes.update(notes)
         return examples
@@ -97,7 +97,7 @@ class Renderer:
         try:
             return self._examples(chat, predict, skip_alike)
         except TemplateError as error:
-            return Rendering([], Counter(), self._restore(str(error)))
+            return Rendering([], Counter(), type(error)(self._restore(str(error))))
 
     def _examples(self, chat: Conversation, predict: bool, skip_alike: bool) -> Rendering:
         notes: Counter[str] = Counter()

@@ -11,7 +11,7 @@ from typing import NamedTuple
 from tokenmill.format import Role
 from tokenmill.kinds.chat.rendering.conversation import Conversation, printed_forms
 from tokenmill.kinds.chat.rendering.markup import Markup
-from tokenmill.kinds.chat.rendering.template import TemplateError
+from tokenmill.kinds.chat.rendering.template import MissingArgumentError, TemplateError
 from tokenmill.kinds.chat.turns import THINK_END, THINK_START
 
 OPEN_REASONING = re.compile(rf"{THINK_START}(\s*)\Z")
@@ -93,7 +93,7 @@ def _target_after_other_prompt(chat: Conversation, index: int, prompt: str, whol
     if not any(text in rest for text in turn.reasonings):
         return rest
     if "enable_thinking" in markup.template.names - markup.template.variables.keys():
-        raise TemplateError(
+        raise MissingArgumentError(
             "its generation prompt allows no reasoning, and a reply has some; set "
             "tokenize.template_args to {enable_thinking: true}, or to false to leave it out"
         )

@@ -18,6 +18,10 @@ class TemplateError(BadRecordError):
         super().__init__("refused by the chat template", cause)
 
 
+class MissingArgumentError(TemplateError):
+    """The chat is sound, but the user has yet to set a template argument. It is never skipped."""
+
+
 class Template:
     def __init__(self, source: str, variables: dict[str, Any], now: datetime) -> None:
         self.source, self.variables = source, {"documents": None} | variables
