@@ -1,6 +1,6 @@
 """The kinds of data. Each has a module here that reads its rows, encodes them and makes examples.
 
-`kind.py` says what a kind must provide. `columns.py` and `examples.py` have what kinds share.
+`kind.py` says what a kind must provide. The other files here have what kinds share.
 """
 
 from importlib import import_module

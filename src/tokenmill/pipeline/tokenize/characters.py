@@ -13,9 +13,10 @@ import pyarrow as pa
 from tokenizers import Tokenizer
 
 from tokenmill.arrays import Array, distinct_non_ascii, utf8
+from tokenmill.kinds.spellings import any_of
 from tokenmill.pipeline.tokenize.definition import Json
 from tokenmill.pipeline.tokenize.engines import reference_engine
-from tokenmill.pipeline.tokenize.search import any_of, matches
+from tokenmill.pipeline.tokenize.search import matches
 from tokenmill.shards.ids import Engine
 from tokenmill.shards.vocab import BYTE_SYMBOLS
 

@@ -13,6 +13,7 @@ from tokenizers import Tokenizer
 
 from tokenmill.arrays import code_points, utf8
 from tokenmill.format import digest
+from tokenmill.kinds.spellings import any_of
 from tokenmill.pipeline.tokenize.definition import (
     ALIAS_START,
     alias,
@@ -22,7 +23,7 @@ from tokenmill.pipeline.tokenize.definition import (
 )
 from tokenmill.pipeline.tokenize.engines import reference_engine, table_engine
 from tokenmill.pipeline.tokenize.giga import gigatoken_engine
-from tokenmill.pipeline.tokenize.search import any_of, occurs_in
+from tokenmill.pipeline.tokenize.search import occurs_in
 from tokenmill.pipeline.tokenize.words import words_engine
 from tokenmill.shards.ids import Engine, Ids
 from tokenmill.shards.ledger import SKIPPED_CHARS, UNKNOWN_TOKENS, Tally

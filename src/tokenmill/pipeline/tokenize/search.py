@@ -1,6 +1,5 @@
 """Look for fixed strings in many texts, at next to no cost where there are none."""
 
-import re
 from collections.abc import Iterable
 from itertools import groupby
 
@@ -9,11 +8,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tokenmill.arrays import Array, numbers, strings, utf8
-
-
-def any_of(spellings: Iterable[str]) -> str:
-    """A pattern, for Python and for Arrow, that matches the longest of these that it can."""
-    return "|".join(map(re.escape, sorted(spellings, key=len, reverse=True))) or r"[^\s\S]"
+from tokenmill.kinds.spellings import any_of
 
 
 def matches(texts: pa.StringArray, pattern: str) -> Array:

@@ -9,9 +9,10 @@ import pyarrow as pa
 from tokenmill.arrays import Array, lists, numbers, offsets_of, ranges, run_starts, unlist, utf8
 from tokenmill.format import Role
 from tokenmill.kinds import load_kind
+from tokenmill.kinds.spellings import any_of
 from tokenmill.pipeline.tokenize.definition import ALIAS_START, alias
 from tokenmill.pipeline.tokenize.encoder import load_encoder
-from tokenmill.pipeline.tokenize.search import any_of, matches, occurs_in
+from tokenmill.pipeline.tokenize.search import matches, occurs_in
 from tokenmill.pipeline.tokenize.specials import Marked, Specials, take_specials
 from tokenmill.shards.excerpts import Excerpt
 from tokenmill.shards.ids import Ids

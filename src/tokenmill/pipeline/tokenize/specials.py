@@ -20,10 +20,11 @@ from tokenmill.arrays import (
     with_columns,
 )
 from tokenmill.errors import InputError, suggest
+from tokenmill.kinds.spellings import any_of
 from tokenmill.params import TokenizeParams
 from tokenmill.params.advice import as_yaml
 from tokenmill.pipeline.tokenize.encoder import Encoder
-from tokenmill.pipeline.tokenize.search import any_of, count_in_each, occurs_in
+from tokenmill.pipeline.tokenize.search import count_in_each, occurs_in
 from tokenmill.shards.ledger import Tally
 from tokenmill.shards.outputs import Vocab
 

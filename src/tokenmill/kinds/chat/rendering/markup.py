@@ -2,7 +2,6 @@
 
 import re
 from bisect import bisect_left
-from collections.abc import Iterable
 from contextlib import suppress
 from functools import reduce
 from itertools import product
@@ -156,8 +155,3 @@ class Markup:
 def _after(mark: str, text: str) -> str:
     """What follows the first `mark`. With none, that is all of the text."""
     return text.split(mark, 1)[-1] if mark else text
-
-
-def any_of(spellings: Iterable[str]) -> re.Pattern[str]:
-    longest_first = sorted(spellings, key=len, reverse=True)
-    return re.compile("|".join(map(re.escape, longest_first)) or "(?!)")

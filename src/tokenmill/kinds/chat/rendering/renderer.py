@@ -1,5 +1,6 @@
 """Turn a chat into its examples."""
 
+import re
 import secrets
 from collections import Counter
 from collections.abc import Callable, Sequence
@@ -9,7 +10,7 @@ from tokenmill.format import Role
 from tokenmill.kinds.chat.rendering.conversation import Conversation, with_tools_as_text
 from tokenmill.kinds.chat.rendering.division import Piece, divide
 from tokenmill.kinds.chat.rendering.grouping import ReplyGroup, group_replies
-from tokenmill.kinds.chat.rendering.markup import Markup, any_of
+from tokenmill.kinds.chat.rendering.markup import Markup
 from tokenmill.kinds.chat.rendering.omissions import check_turn
 from tokenmill.kinds.chat.rendering.outlines import (
     Outline,
@@ -22,6 +23,7 @@ from tokenmill.kinds.chat.rendering.template import Template, TemplateError
 from tokenmill.kinds.chat.rendering.tracing import Trace
 from tokenmill.kinds.chat.turns import ATTACHED_ROLES, Part
 from tokenmill.kinds.kind import TextEncoder
+from tokenmill.kinds.spellings import any_of
 from tokenmill.shards.outputs import ChatFormat
 from tokenmill.shards.tokens import CONTEXT_ONLY, RESUMES
 
@@ -47,7 +49,7 @@ class Renderer:
             template = Template(source, chat.variables, chat.now)
             return Markup(template, special, chat.variables.get("eos_token", ""))
 
-        special = any_of(self._aliases)
+        special = re.compile(any_of(self._aliases))
         self._plain = markup(chat.template)
         self._with_tools = markup(chat.tool_template) if chat.tool_template else self._plain
         self._outlines = {
@@ -145,7 +147,7 @@ def _own_turns(chat: Conversation, groups: list[ReplyGroup]) -> list[list[int]]:
 
 
 def _replacer(replacements: dict[str, str]) -> Callable[[str], str]:
-    return partial(any_of(replacements).sub, lambda found: replacements[found[0]])
+    return partial(re.compile(any_of(replacements)).sub, lambda found: replacements[found[0]])
 
 
 def _without_last_reply(parts: list[Part]) -> list[Part]:
