@@ -1,5 +1,6 @@
 """Write an export's tokens as the files of another trainer. docs/convert.md describes it.
 
+refusals.py  says what the files cannot hold
 tokens.py    reads each token once, in the documents' order, whatever the windows
 formats.py   writes one split in each trainer's format
 folder.py    gives the files their names once all are whole
@@ -11,7 +12,8 @@ from pathlib import Path
 
 from tokenmill.convert.folder import CONVERTED_SPLITS, Conversion, replace_conversion
 from tokenmill.convert.formats import FORMATS, SplitTokens
-from tokenmill.convert.tokens import read_tokens, refuse_more_than_tokens
+from tokenmill.convert.refusals import refuse_more_than_tokens
+from tokenmill.convert.tokens import read_tokens
 from tokenmill.loader import Corpus, OptionError
 from tokenmill.loader.errors import check_choice
 

@@ -2,15 +2,16 @@
 
 from collections.abc import Iterator
 from functools import partial
-from typing import Any, NamedTuple, NoReturn
+from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 import pyarrow.compute as pc
 
 from tokenmill.arrays import Array, items, numbers, offsets_of, take_ranges, unlist
+from tokenmill.convert.refusals import refuse_loss_mask
 from tokenmill.format import File
-from tokenmill.loader import Corpus, OptionError
+from tokenmill.loader import Corpus
 from tokenmill.params.kinds import TRAITS
 
 SEGMENT_FIELDS = ("length", "scored", "opens", "document", "offset", "start")
@@ -42,41 +43,6 @@ class _Segments(NamedTuple):
         return _Segments(*(values[chosen] for values in self))
 
 
-def refuse_more_than_tokens(corpus: Corpus, name: str) -> None:
-    """Refuse what the manifest shows that no format holds. `read_tokens` refuses a loss mask."""
-    source = corpus.manifest.sources[name]
-    if source.keep:
-        why = f"keeps the column {source.keep[0]!r}, and these files hold only tokens"
-        raise _refusal(corpus, name, f"{why}. If you do not need it, remove sources.{name}.keep")
-    if (traits := TRAITS[source.kind]).two_sided or traits.branches:
-        why = f"has {source.kind}s, and these files cannot tell their sides apart"
-        wanted = f"the {traits.branches[0]} replies" if traits.branches else "both sides"
-        advice = (
-            f"To train on {wanted} as plain text, set the kind to text, with a template in `field`"
-        )
-        raise _refusal(corpus, name, f"{why}. {advice}")
-
-
-def _refuse_loss_mask(corpus: Corpus, name: str) -> NoReturn:
-    if _param(corpus, "window", "loss", name) == "all":
-        why = "replies that are context only, or history that examples repeat"
-        advice = "Leave out such chats with `where` or a `map`"
-    else:
-        why, advice = "prompts", "To train on the prompts too, set window.loss to all"
-    no_mask = "which are no targets, and these files hold no loss mask"
-    raise _refusal(corpus, name, f"has {why}, {no_mask}. {advice}")
-
-
-def _refusal(corpus: Corpus, name: str, why: str) -> OptionError:
-    others = ", or name the other sources with --source" * (len(corpus.sources) > 1)
-    return OptionError(f"source {name} {why}. Otherwise train with tokenmill.loader{others}")
-
-
-def _param(corpus: Corpus, section: str, key: str, source: str) -> Any:
-    values = corpus.manifest.params[section]
-    return (values | values["overrides"].get(source, {}))[key]
-
-
 def read_tokens(corpus: Corpus, split: str, sources: list[str], dtype: str) -> Iterator[IdChunk]:
     """Yield the tokens of these sources, one source after the other."""
     for name in sources:
@@ -84,7 +50,8 @@ def read_tokens(corpus: Corpus, split: str, sources: list[str], dtype: str) -> I
 
 
 def _read_source(corpus: Corpus, split: str, name: str, dtype: str) -> Iterator[IdChunk]:
-    source, unit = corpus.manifest.sources[name], _param(corpus, "clean", "unit", name)
+    source, clean = corpus.manifest.sources[name], corpus.manifest.params["clean"]
+    unit = (clean | clean["overrides"].get(name, {}))["unit"]
     files = [file for file in corpus.manifest.files if (file.source, file.split) == (name, split)]
     parts = [(file, range(len(file.row_groups))) for file in files]
     if source.mode != "pack":  # pack scatters a record's pieces, so it needs whole files
@@ -93,7 +60,7 @@ def _read_source(corpus: Corpus, split: str, name: str, dtype: str) -> Iterator[
     last = None
     for ids, segments in corpus.export.map(partial(_read_part, corpus, dtype), parts):
         if not segments.scored.all():
-            _refuse_loss_mask(corpus, name)
+            refuse_loss_mask(corpus, name)
         before = _previous(segments, last)
         opens_document = segments.document != before.document
         opens_document[0] |= last is None
