@@ -24,8 +24,10 @@ class BadRecordError(Exception):
 class MissingColumnError(BadRecordError):
     """A row, or a table's header, lacks a column that the source needs."""
 
+    REASON = "lacking a column"
+
     def __init__(self, advice: str, line: int = 0) -> None:
-        super().__init__("lacking a column", advice, line)
+        super().__init__(self.REASON, advice, line)
 
 
 def nearest(wrong: object, right: Iterable[object]) -> str | None:

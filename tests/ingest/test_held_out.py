@@ -139,3 +139,22 @@ def test_rows_that_all_name_a_held_out_split_are_not_trained_on(ingest):
         ingest({"a.csv": "text,split\na,test\n"})
     assert ingest(files={"test": "*"})["split"] == ["test"]
     assert ingest(ignore=["split"])["split"] == ["train"]
+
+
+def test_a_plain_pattern_does_not_pool_a_held_out_file(ingest):
+    files = {"train.txt": "a", "test.txt": "b", "notes.md": "c"}
+    with pytest.raises(InputError, match=r"test\.txt, which by its name is held out") as error:
+        ingest(files, files="*.txt")
+    apart, pooled = (ingest(**line) for line in offered(error, "files"))
+    assert (apart.texts, apart["split"]) == (["a", "b"], ["train", "test"])
+    assert (pooled.texts, pooled["split"]) == (["b", "a"], ["train", "train"])
+    assert ingest(files="train.*").texts == ["a"]
+
+
+def test_the_offered_patterns_keep_a_pairs_direction(ingest):
+    files = {"train.en": "one\n", "train.de": "eins\n", "test.en": "two\n", "test.de": "zwei\n"}
+    with pytest.raises(InputError, match="held out") as error:
+        ingest(files, kind="pair", files=["*.en", "*.de"])
+    apart = ingest(kind="pair", **offered(error, "files")[0])
+    assert apart["texts"] == [["one", "eins"], ["two", "zwei"]]
+    assert apart["split"] == ["train", "test"]

@@ -254,3 +254,11 @@ def test_a_suffix_that_the_params_name_is_not_taken_to_be_binary(ingest):
     assert (got.texts, got.places) == (["dog\n"], [("a.pt", 0)])
     assert ingest(files="*.pt").texts == ingest(path="data/raw/a.pt").texts == ["cão\n"]
     assert ingest(kind="pair", field=["en", "pt"]).texts == ["dog", "cão"]
+
+
+def test_skipping_is_offered_only_where_it_loses_one_record(ingest):
+    with pytest.raises(InputError, match="on_error: skip"):
+        ingest({"a.jsonl": '{"text": "a"}\n{broken\n'})
+    with pytest.raises(InputError, match="set `encoding`") as error:
+        ingest({"a.txt": "café au lait".encode("cp1252")})
+    assert "on_error" not in str(error.value)

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.loader.runs import epoch, flat, names_of, ranks, steps
-from tokenmill.loader import OptionError
+from tokenmill.loader import Corpus, OptionError
 from tokenmill.loader.order.mixture import Mixture
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
@@ -164,3 +164,11 @@ def test_a_dataset_with_weights_is_the_loaders_order_until_each_window_has_come(
     assert len(set(found)) == everything > len(set(found[:-1]))
     with pytest.raises(OptionError, match="no steps"):
         mixed.dataset("train", weights={0: weights, 1: weights})
+
+
+def test_weights_that_leave_a_held_out_split_with_no_source_are_refused(project):
+    project.source("a.jsonl", ["one"], files={"train": "*"})
+    project.source("b.jsonl", ["two"], files={"test": "*"})
+    corpus = Corpus(project.build(vocab={"type": "byte"}, split={"valid": 0, "test": 0}).export)
+    with pytest.raises(OptionError, match="no source in weights has a test split; add one of b"):
+        corpus.loader("test", weights={"a": 1})

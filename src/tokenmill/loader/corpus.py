@@ -200,7 +200,12 @@ class Corpus:
         if split == "predict":  # it keeps every row
             return None, None
         present = choose_sources(self.manifest, split, None)
-        return [name for name in present if any(schedule.weights.get(name, []))], None
+        if not (weighted := [name for name in present if any(schedule.weights.get(name, []))]):
+            raise OptionError(
+                f"no source in weights has a {split} split; add one of {', '.join(present)}, "
+                "or leave out `weights`"
+            )
+        return weighted, None
 
     @checks_options
     def locate(

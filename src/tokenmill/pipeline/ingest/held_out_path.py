@@ -4,9 +4,9 @@ from pathlib import Path
 
 from tokenmill.errors import InputError
 from tokenmill.params import SourceParams
-from tokenmill.params.advice import POOL, hold_out_or_train
+from tokenmill.params.advice import hold_out_or_train
 from tokenmill.pipeline.ingest.listing import Files
-from tokenmill.pipeline.ingest.ready_made import is_code, telling_names
+from tokenmill.pipeline.ingest.ready_made import is_code, overrides_names, telling_names
 from tokenmill.pipeline.ingest.split_names import (
     as_train,
     split_named,
@@ -19,7 +19,7 @@ def by_path(
     splits: dict[str, Files], source: SourceParams, project: Path = Path()
 ) -> dict[str, Files]:
     """If nothing else has given the files a split, give them the one that `path` is named for."""
-    if list(splits) != ["train"] or _overrides_path(source):
+    if list(splits) != ["train"] or overrides_names(source):
         return splits
     files = splits["train"]
     stated, mentioned = _splits_in_path(Path(source.path), project, is_code(files))
@@ -31,10 +31,6 @@ def by_path(
         return {stated: files}
     lines = hold_out_or_train(min(mentioned - {"train"}), source.files)
     raise InputError(f"by its path, this source may be held out. {lines}")
-
-
-def _overrides_path(source: SourceParams) -> bool:
-    return isinstance(source.files, dict) or source.files == POOL or source.benchmark
 
 
 def _splits_in_path(path: Path, project: Path, code: bool) -> tuple[str | None, set[str]]:

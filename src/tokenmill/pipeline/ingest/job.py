@@ -5,7 +5,7 @@ from pathlib import Path
 
 import msgspec
 
-from tokenmill.errors import BadRecordError, InputError
+from tokenmill.errors import BadRecordError, InputError, MissingColumnError
 from tokenmill.params import SourceParams
 from tokenmill.pipeline.ingest.documents import read_documents
 from tokenmill.pipeline.ingest.input_file import InputFile, describe
@@ -18,6 +18,10 @@ from tokenmill.runner.hooks import load_hooks
 from tokenmill.shards.excerpts import Excerpt, first_excerpts
 from tokenmill.shards.ledger import Tally
 from tokenmill.shards.predict import RULE
+
+SKIP_OFFER = ". `on_error: skip` would list it and go on"
+WHOLE_FILES, RESTS_OF_FILES = "unreadable files", "rests of files"
+WIDER_LOSSES = {WHOLE_FILES, RESTS_OF_FILES, MissingColumnError.REASON}
 
 
 class IngestResult(msgspec.Struct):
@@ -47,7 +51,9 @@ def ingest_files(
         if split == "predict":
             raise InputError(f"{describe(record)}. `on_error` cannot skip it: {RULE}")
         if source.on_error == "fail":
-            raise InputError(f"{describe(record)}. `on_error: skip` would list it and go on")
+            # Skipping is no advice where it would lose more than the one bad record.
+            offer = "" if record.reason in WIDER_LOSSES else SKIP_OFFER
+            raise InputError(describe(record) + offer)
         tally.came += 1
         tally.drop(record.reason)
         result.skipped.append(record)
@@ -62,7 +68,7 @@ def ingest_files(
                 writer.add(documents)
         except BadRecordError as error:
             # The reader cannot go on, so more than one record may be lost.
-            error.reason = "unreadable files" if writer.documents == before else "rests of files"
+            error.reason = WHOLE_FILES if writer.documents == before else RESTS_OF_FILES
             file.reject(error, error.line)
         tally.add(file.tally)
         result.dropped = first_excerpts(result.dropped + file.dropped)

@@ -28,6 +28,11 @@ def is_code(files: Files) -> bool:
     return len(code) >= len(files) / 4 and sum(code) > sum(data)
 
 
+def overrides_names(source: SourceParams) -> bool:
+    """Whether the params settle the splits, whatever the files and the path are called."""
+    return isinstance(source.files, dict) or source.files == POOL or source.benchmark
+
+
 def by_names(files: Files, source: SourceParams) -> dict[str, Files]:
     names = telling_names(files, Path(source.path))
     named = splits_named(names)
@@ -47,6 +52,15 @@ def by_names(files: Files, source: SourceParams) -> dict[str, Files]:
             what = f"by its name, {file.name} may be held out. If it is"
             raise _question(what, _grouped(files, meant), files)
     return splits or {"train": others}
+
+
+def refuse_pooling(chosen: Files, listed: Files, source: SourceParams) -> None:
+    """Stop if plain patterns in `files` would put a file into train that is named as held out."""
+    named = [split or "train" for split in splits_named(telling_names(chosen, Path(source.path)))]
+    for file, split in zip(chosen, named, strict=True):
+        if split != "train":
+            what = f"`files` matches {file.name}, which by its name is held out. If it is"
+            raise _question(what, _grouped(chosen, named), listed, {"train": source.files})
 
 
 def telling_names(files: Files, path: Path) -> list[str]:
@@ -82,11 +96,11 @@ def _grouped(files: Files, splits: list[str] | list[str | None]) -> dict[str, Fi
     return grouped
 
 
-def _question(what: str, splits: dict[str, Files], files: Files) -> InputError:
+def _question(what: str, splits: dict[str, Files], files: Files, pool: object = POOL) -> InputError:
     line = {split: _patterns_for(splits[split], files) for split in SPLITS if split in splits}
     return InputError(
         f"{what}, add\n    files: {as_yaml(line)}\n"
-        f"or, to pool all files and hold out shares of them,\n    files: {as_yaml(POOL)}"
+        f"or, to pool all files and hold out shares of them,\n    files: {as_yaml(pool)}"
     )
 
 
@@ -98,4 +112,6 @@ def _patterns_for(files: Files, among: Files) -> list[str]:
         matches = matcher(wider := sorted(set(map(widen, patterns))))
         if len(patterns) > 4 and not any(matches(f.name) for f in among if f.name not in own):
             patterns = set(wider)
-    return sorted(patterns)
+    targets = [file.target.name for file in files if file.target]
+    # Two patterns are read as a pair's source and target, in that order.
+    return sorted(patterns, key=lambda pattern: (any(map(matcher(pattern), targets)), pattern))

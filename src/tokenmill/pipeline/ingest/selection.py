@@ -12,7 +12,7 @@ from tokenmill.pipeline.ingest.aligned import check_paired, pair_by_name, pair_i
 from tokenmill.pipeline.ingest.archives import suffixes
 from tokenmill.pipeline.ingest.listing import Files, as_list, matcher, unread_file
 from tokenmill.pipeline.ingest.readers import FORMATS, NO_HOOKS, NO_TEXT, ROW_FORMATS, SUFFIXES
-from tokenmill.pipeline.ingest.ready_made import by_names
+from tokenmill.pipeline.ingest.ready_made import by_names, overrides_names, refuse_pooling
 from tokenmill.pipeline.ingest.split_names import splits_named
 from tokenmill.runner.hooks import Hooks
 from tokenmill.shards.excerpts import Excerpt
@@ -39,6 +39,8 @@ def select_files(
     files = _with_formats(_with_encodings(listed, source), source, unread, hooks)
     if source.files is not None:
         splits = _by_patterns(files, source, unread)
+        if not overrides_names(source):
+            refuse_pooling(splits["train"], files, source)
     else:
         files = _without_readmes(files, source, unread)
         if source.traits.two_sided:
