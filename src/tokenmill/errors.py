@@ -54,3 +54,13 @@ def escape_controls(text: str) -> str:
 
 def escape_lines(text: str) -> str:
     return "\n".join(map(escape_controls, text.split("\n")))
+
+
+def counted(count: int, things: str) -> str:
+    """A count for a message. If `things` starts with a plural, it must be one made with an s.
+
+    >>> counted(1, "files not read"), counted(2000, "files not read")
+    ('1 file not read', '2,000 files not read')
+    """
+    noun, space, rest = things.partition(" ")
+    return f"{count:,} {noun.removesuffix('s') if count == 1 else noun}{space}{rest}"

@@ -222,7 +222,7 @@ def test_editing_other_params_never_downloads_again(project, server):
     for shard_bytes in (100_000, 200_000):
         project.set(sources={"s": {"path": "data/downloads/d", "shard_bytes": shard_bytes}})
         said = project.run("dvc", "repro", "ingest@s", env={"no_proxy": "127.0.0.1"}).stdout
-        assert "ingest s: kept 1 of 1 documents; 1 file\n" in said
+        assert "ingest s: kept 1 of 1 document; 1 file\n" in said
     assert len(server.ranges) == 1
 
     for name in ("windows.py", "pipeline/hashing/minhash.py"):

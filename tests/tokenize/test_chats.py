@@ -281,7 +281,7 @@ def test_a_chat_whose_replies_cannot_share_an_example_gets_several(project, wind
     prefixes = [{"messages": REASONED["messages"][: 3 + 2 * n]} for n in kept]
     assert [row["input_ids"] for row in project.rows()] == reference_ids(project, prefixes)
     assert scored(project) == [[THOUGHTS[n]] for n in kept]
-    assert "kept 1 of 1 records" in project.said[4]
+    assert "kept 1 of 1 record;" in project.said[4]
     assert "1 chat divided into several examples" in project.said[4]
     assert project.manifest["sources"]["a"]["splits"]["train"]["documents"] == 1
 

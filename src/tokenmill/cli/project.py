@@ -14,7 +14,7 @@ from ruamel.yaml import YAML
 import tokenmill
 from tokenmill.cli.first_params import params_for
 from tokenmill.cli.schema import SCHEMA, schema_text
-from tokenmill.errors import InputError
+from tokenmill.errors import InputError, counted
 from tokenmill.format import digest
 from tokenmill.params import load_params
 from tokenmill.shards.folders import (
@@ -112,7 +112,8 @@ def upgrade(folder: Path) -> list[str]:
         _check_params(folder)
     except InputError as error:
         said.append(f"to do: {error}")
-    return [f"{folder} is at tokenmill {version('tokenmill')}: {changed} files changed", *said]
+    summary = counted(changed, "files changed")
+    return [f"{folder} is at tokenmill {version('tokenmill')}: {summary}", *said]
 
 
 def _code() -> Contents:

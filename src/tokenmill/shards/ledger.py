@@ -5,9 +5,12 @@ from typing import Literal, Self, SupportsInt
 
 import msgspec
 
+from tokenmill.errors import counted
+
 # The report looks these notes up in the manifests of all releases, so their names are fixed.
 BYTES, TOKENS = "bytes", "tokens"
 UNKNOWN_TOKENS, SKIPPED_CHARS = "unknown tokens", "characters that have no token"
+TOO_LONG, CUT_SHORT = "too long", "examples cut short"
 IN_SPLIT = "in {split}"
 OVERLAP = "in {split} whose {what} is also in {earlier}"
 # The values of its `what`.
@@ -44,17 +47,12 @@ class Tally(msgspec.Struct):
         return self
 
     def __str__(self) -> str:
-        line = f"kept {self.kept:,} of {self.came:,} {self.unit}"
+        line = f"kept {self.kept:,} of {counted(self.came, self.unit)}"
         if self.dropped:
-            line += "; dropped " + ", ".join(f"{n:,} {why}" for why, n in self.dropped.items())
+            line += "; dropped " + ", ".join(counted(n, why) for why, n in self.dropped.items())
         if self.notes:
-            line += "; " + ", ".join(_counted(n, name) for name, n in self.notes.items())
+            line += "; " + ", ".join(counted(n, name) for name, n in self.notes.items())
         return line
-
-
-def _counted(count: int, things: str) -> str:
-    noun, space, rest = things.partition(" ")
-    return f"{count:,} {noun.removesuffix('s') if count == 1 else noun}{space}{rest}"
 
 
 Ledger = dict[str, dict[str, Tally]]  # by stage, then by source

@@ -8,7 +8,7 @@ from pathlib import Path, PureWindowsPath
 
 from tqdm import tqdm
 
-from tokenmill.errors import InputError
+from tokenmill.errors import InputError, counted
 from tokenmill.params import DownloadParams
 from tokenmill.pipeline.download.cache import CACHE, CachedFile, fetch_cached
 from tokenmill.pipeline.download.filesystems import StoredFile, find_files
@@ -33,7 +33,7 @@ def fetch_urls(download: DownloadParams, folder: Path) -> str:
     summary += f", unchanged in {CACHE.as_posix()}" * cached.reused
     if download.unpack and archives.is_archive(name):
         count, links = _unpack(cached.path, name, folder, download.max_growth)
-        summary += f", unpacked to {count:,} files{_left_out(links)}"
+        summary += f", unpacked to {counted(count, 'files')}{_left_out(links)}"
     else:
         _copy(cached.path, _inside(folder, name))
     return summary if download.sha256 else f"{summary}; to pin it, add `sha256: {cached.sha256}`"
@@ -65,7 +65,7 @@ def _fetch_several(files: dict[str, RemoteFile], download: DownloadParams, folde
     size = sum(cached.path.stat().st_size for cached in done)
     reused = sum(cached.reused for cached in done)
     return (
-        f"{len(done):,} files, {size:,} bytes; {len(done) - reused:,} fetched, "
+        f"{counted(len(done), 'files')}, {size:,} bytes; {len(done) - reused:,} fetched, "
         f"{reused:,} unchanged in {CACHE.as_posix()}{_left_out(sorted(links))}"
     )
 
