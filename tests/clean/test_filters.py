@@ -24,9 +24,9 @@ def test_length_limits_count_characters_and_include_their_ends(project):
     project.source("a.jsonl", ["é", "éé", "ééé", "éééé"])
     assert texts(project, min_chars=2, max_chars=3) == ["éé", "ééé"]
     assert examples(project) == [
-        {"source": "a", "reason": "under min_chars", "file": "a.jsonl", "line": 1, "text": "é"},
-        {"source": "a", "reason": "over max_chars", "file": "a.jsonl", "line": 4, "text": "éééé"},
-    ]
+        {"source": "a", "reason": "under min_chars", "file": "a.jsonl", "line": 1, "text": "é", "detail": "measured 1; the limit is 2"},
+        {"source": "a", "reason": "over max_chars", "file": "a.jsonl", "line": 4, "text": "éééé", "detail": "measured 4; the limit is 3"},
+    ]  # fmt: skip
 
 
 def test_a_record_is_counted_for_the_first_filter_that_drops_it(project):

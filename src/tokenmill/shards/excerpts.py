@@ -13,6 +13,9 @@ from tokenmill.arrays import Array
 DROPPED = "dropped.jsonl"
 EXCERPTS_PER_REASON = 20
 EXCERPT_CHARS = 500
+CHARS_BEFORE_CAUSE = 150
+Span = tuple[int, int]  # where a part of a text starts and stops, in characters
+Finder = Callable[[int, str], Span | None]  # takes a record's row and its text
 
 
 class Excerpt(msgspec.Struct, frozen=True, omit_defaults=True):
@@ -21,20 +24,36 @@ class Excerpt(msgspec.Struct, frozen=True, omit_defaults=True):
     line: int
     text: str
     detail: str = ""  # such as the record that a duplicate matches
+    cause: Span | None = None  # the part of `text` that caused the drop
+    record: int | None = None  # its row in its token shard, from which the report decodes it
 
 
 def excerpts_of(
-    records: pa.Table, dropped: Array, reason: str, detail: Callable[[int], str] = lambda row: ""
+    records: pa.Table,
+    dropped: Array,
+    reason: str,
+    detail: Callable[[int], str] = lambda row: "",
+    find: Finder | None = None,
 ) -> list[Excerpt]:
-    """Excerpts of the first few records in the mask `dropped`."""
+    """Excerpts of the first few records in the mask `dropped`, around what `find` finds."""
     rows = np.flatnonzero(dropped)[:EXCERPTS_PER_REASON]
     listed = records.select(["file", "line", "texts"]).take(rows).to_pylist()
-    return [
-        Excerpt(
-            reason, own["file"], own["line"], "\n".join(own["texts"])[:EXCERPT_CHARS], detail(row)
-        )
-        for row, own in zip(rows.tolist(), listed, strict=True)
-    ]
+    excerpts = []
+    for row, own in zip(rows.tolist(), listed, strict=True):
+        whole = "\n".join(own["texts"])
+        text, cause = shortened(whole, find(row, whole) if find else None)
+        excerpts.append(Excerpt(reason, own["file"], own["line"], text, detail(row), cause))
+    return excerpts
+
+
+def shortened(text: str, cause: Span | None) -> tuple[str, Span | None]:
+    """The text's start, or else its part around the cause, and where the cause lies in that."""
+    if cause is None:
+        return text[:EXCERPT_CHARS], None
+    start = max(cause[0] - CHARS_BEFORE_CAUSE, 0) if cause[1] > EXCERPT_CHARS else 0
+    part = text[start : start + EXCERPT_CHARS]
+    part = f"…{part[1:]}" if start else part
+    return part, (cause[0] - start, min(cause[1] - start, EXCERPT_CHARS))
 
 
 def first_excerpts(excerpts: Iterable[Excerpt]) -> list[Excerpt]:

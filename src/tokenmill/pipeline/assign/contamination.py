@@ -83,5 +83,5 @@ def search_shard(
     if texts:
         write_train_texts(folder / "texts", files, texts)
     dropped = matches.has_any & ~np.isin(rows, list(texts))
-    excerpts += excerpts_of(records, dropped, reason, matches.describe)
+    excerpts += excerpts_of(records, dropped, reason, matches.describe, matches.find)
     return Contamination(rows[dropped].tobytes(), tally, excerpts)

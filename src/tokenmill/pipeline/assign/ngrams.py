@@ -1,5 +1,6 @@
 """Gather the n-grams of evaluation text, and find them in other records."""
 
+import re
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from tokenmill.params import Params
 from tokenmill.pipeline.hashing.sets import among, distinct
 from tokenmill.pipeline.hashing.words import BOILERPLATE, Words, blocks, joined_texts
 from tokenmill.runner.jobs import Job, run_jobs
-from tokenmill.shards.excerpts import EXCERPT_CHARS
+from tokenmill.shards.excerpts import EXCERPT_CHARS, Span
 from tokenmill.shards.records import RecordFiles, read_records
 from tokenmill.shards.tables import read_table, write_table
 
@@ -73,11 +74,18 @@ class Matches:
 
     def describe(self, row: int) -> str:
         """Quote one of a record's n-grams."""
+        return f"shares the words: {' '.join(self._words(row))[:EXCERPT_CHARS]}"
+
+    def find(self, row: int, text: str) -> Span | None:
+        """Where that n-gram is in the record's text, if all of it is."""
+        found = re.search(r"\s+".join(map(re.escape, self._words(row))), text)
+        return found.span() if found else None
+
+    def _words(self, row: int) -> list[str]:
         match = self._by_row[self._offsets[row]]
         records = self.records[self._first_rows[match] : self._last_rows[match] + 1]
         *before, last = joined_texts(records, without=BOILERPLATE).to_pylist()
-        ngram = " ".join([*before, last[: self._ends[match]]])[self._starts[match] :]
-        return f"shares the words: {' '.join(ngram.split())[:EXCERPT_CHARS]}"
+        return " ".join([*before, last[: self._ends[match]]])[self._starts[match] :].split()
 
 
 def _search(records: pa.Table, n: int, known: Path) -> Array:

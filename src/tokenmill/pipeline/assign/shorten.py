@@ -24,6 +24,7 @@ def remove_matching_lines(
     """The new texts, by row in the cleaned shard. A record with no word left gets none."""
     texts: dict[int, str] = {}
     excerpts: list[Excerpt] = []
+    note = f"lines removed for {reason}"
     records = matches.records.select(["row", "texts", "starts", "ends", "file", "line", "verbatim"])
     for row in np.flatnonzero(matches.has_any).tolist():
         (record,) = records[row : row + 1].to_pylist()
@@ -34,12 +35,12 @@ def remove_matching_lines(
         if record["starts"] and record["ends"] and not LETTER_OR_DIGIT.search(rest):
             continue
         texts[record["row"]] = rest
-        tally.note(f"lines removed for {reason}", len(matching))
+        tally.note(note, len(matching))
         tally.note(f"characters removed for {reason}", len(text) - len(rest))
         if len(excerpts) < EXCERPTS_PER_REASON:
             place = record["file"], record["line"] + record["verbatim"] * matching[0]
             removed = "\n".join(lines[n] for n in matching)[:EXCERPT_CHARS]
-            excerpts.append(Excerpt(f"lines {reason}", *place, removed, matches.describe(row)))
+            excerpts.append(Excerpt(note, *place, removed, matches.describe(row)))
     return texts, excerpts
 
 

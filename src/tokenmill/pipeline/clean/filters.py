@@ -10,14 +10,16 @@ from tokenmill.arrays import Array, items, numbers, run_sums, unlist
 from tokenmill.errors import InputError
 from tokenmill.format import Role
 from tokenmill.params import CleanParams
+from tokenmill.pipeline.clean.causes import RULE_FINDERS, finder_of
 from tokenmill.pipeline.clean.gopher import measure
 from tokenmill.pipeline.clean.patterns import Edges, by_edges
 from tokenmill.pipeline.clean.units import is_blank, is_slice
 from tokenmill.pipeline.hashing.words import blocks, joined_texts
 from tokenmill.runner.hooks import describe_failure, load_hooks
+from tokenmill.shards.excerpts import Excerpt, Finder, excerpts_of
 
 JSON_ROLES = (Role.TOOLS, Role.CALLS, Role.DETAILS)
-NOT_MATCHED = "outside keep_matching"
+MATCHED, NOT_MATCHED = "by drop_matching", "outside keep_matching"
 # The tests that a text must pass, each under the reason for dropping a text that fails it.
 Tests = dict[str, Callable[[str], bool]]
 
@@ -28,6 +30,9 @@ class Drops:
     def __init__(self, count: int) -> None:
         self.reasons = [""]
         self.codes = np.zeros(count, np.int16)
+        self.measured = np.zeros(count, np.float64)  # the value that broke a limit
+        self.limits: dict[str, float] = {}  # by reason
+        self.finders: dict[str, Finder | None] = {}  # likewise
 
     def code(self, reason: str) -> int:
         if reason not in self.reasons:
@@ -36,6 +41,28 @@ class Drops:
 
     def add(self, reason: str, failed: Array, rows: slice = slice(None)) -> None:
         self.codes[rows][failed & (self.codes[rows] == 0)] = self.code(reason)
+
+    def add_limit(
+        self, key: str, limit: float, values: Array, unsliced: Array, rows: slice = slice(None)
+    ) -> None:
+        """Drop the records whose values break the limit that the param `key` sets."""
+        is_min = key.startswith("min_")
+        reason = f"under {key}" if is_min else f"over {key}"
+        failed = unsliced & (values < limit) if is_min else values > limit
+        failed &= self.codes[rows] == 0
+        self.add(reason, failed, rows)
+        self.measured[rows][failed] = values[failed]
+        self.limits[reason], self.finders[reason] = limit, RULE_FINDERS.get(key)
+
+    def excerpts(self, records: pa.Table, reason: str) -> list[Excerpt]:
+        def detail(row: int) -> str:
+            if reason not in self.limits or is_slice(records[row : row + 1])[0]:
+                return ""  # a slice may be dropped for what was measured in another
+            value = round(float(self.measured[row]), 3)
+            return f"measured {value:,.10g}; the limit is {self.limits[reason]:,.10g}"
+
+        dropped = self.codes == self.code(reason)
+        return excerpts_of(records, dropped, reason, detail, self.finders.get(reason))
 
 
 def drop_empty(records: pa.Table, drops: Drops) -> None:
@@ -55,23 +82,20 @@ def apply_filters(records: pa.Table, clean: CleanParams, hooks: Path | None, dro
     """No `min_` limit applies to a slice, because it is only a part of its record."""
     unsliced, chars = ~is_slice(records), numbers(records["chars"])
     if clean.min_chars:
-        drops.add("under min_chars", unsliced & (chars < clean.min_chars))
+        drops.add_limit("min_chars", clean.min_chars, chars, unsliced)
     if clean.max_chars:
         before = numbers(records["offset"]) if clean.unit == "document" else 0
-        drops.add("over max_chars", before + chars > clean.max_chars)
+        drops.add_limit("max_chars", clean.max_chars, before + chars, unsliced)
 
     rules = clean.rules
     if not (rules or clean.drop_matching or clean.filters or clean.keep_matching):
         return
     texts = joined_texts(records, without=JSON_ROLES)
+    drops.finders[MATCHED] = finder_of(clean.drop_matching)
     for rows, tests in _blocks_with_tests(records, texts, clean, hooks):
         measured = measure(texts[rows], clean) if rules else {}
         for rule, limit in rules.items():
-            side, name = rule.split("_", 1)
-            if side == "min":
-                drops.add(f"under {rule}", unsliced[rows] & (measured[name] < limit), rows)
-            else:
-                drops.add(f"over {rule}", measured[name] > limit, rows)
+            drops.add_limit(rule, limit, measured[rule.split("_", 1)[1]], unsliced[rows], rows)
         for reason, keeps in tests.items():
             left = rows.start + np.flatnonzero(drops.codes[rows] == 0)
             for row, text in zip(left.tolist(), texts.take(left).to_pylist(), strict=True):
@@ -97,7 +121,7 @@ def _tests(clean: CleanParams, hooks: Path | None, edges: Edges) -> Tests:
     wanted = [edges.compile(pattern) for pattern in clean.keep_matching]
     tests: Tests = {}
     if unwanted:
-        tests["by drop_matching"] = lambda text: not any(p.search(text) for p in unwanted)
+        tests[MATCHED] = lambda text: not any(p.search(text) for p in unwanted)
     if hooks:
         tests |= {f"by filter {name}": load_hooks(hooks).filters[name] for name in clean.filters}
     if wanted:  # last, so that it hides no other reason: a match in another slice can overrule it

@@ -18,6 +18,7 @@ from tokenmill.arrays import (
 )
 from tokenmill.params import CleanParams
 from tokenmill.pipeline.clean.boilerplate import BoilerplateLines, CommonLines
+from tokenmill.pipeline.clean.causes import count_masks
 from tokenmill.pipeline.clean.edits import edit
 from tokenmill.pipeline.clean.filters import (
     JSON_ROLES,
@@ -31,7 +32,7 @@ from tokenmill.pipeline.clean.masks import mask
 from tokenmill.pipeline.clean.units import cut_units, is_slice
 from tokenmill.pipeline.hashing.keys import key_columns
 from tokenmill.pipeline.hashing.minhash import signature_columns
-from tokenmill.shards.excerpts import Excerpt, excerpts_of
+from tokenmill.shards.excerpts import Excerpt
 from tokenmill.shards.ingested import read_ingested
 from tokenmill.shards.ledger import Tally
 from tokenmill.shards.records import CLEANED_SCHEMA
@@ -86,10 +87,10 @@ def clean_shard(folder: Path, task: CleanTask) -> CleanResult:
         apply_filters(records, clean, task.hooks, drops)
     if task.slice_reasons:
         drops.codes[sliced] = [drops.code(reason) for reason in task.slice_reasons]
-    excerpts = []
+    excerpts = count_masks(ingested, records, clean, tally)
     for code, reason in enumerate(drops.reasons[1:], 1):
         tally.drop(reason, np.count_nonzero(drops.codes == code))
-        excerpts += excerpts_of(records, drops.codes == code, reason)
+        excerpts += drops.excerpts(records, reason)
 
     hashes = key_columns(records, task.plain_text)
     if in_units:  # so that a document's split does not depend on `unit`

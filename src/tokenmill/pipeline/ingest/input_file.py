@@ -56,11 +56,17 @@ class InputFile:
         """Stop for what only the user can settle, whatever `on_error` says."""
         raise InputError(question)
 
-    def drop(self, reason: str, rows: Sequence[tuple[int, Any]]) -> None:
+    def drop(
+        self,
+        reason: str,
+        rows: Sequence[tuple[int, Any]],
+        detail: Callable[[Any], str] = lambda row: "",
+    ) -> None:
         """Count (line, row) pairs that the params leave out, and list the first few."""
         room = max(EXCERPTS_PER_REASON - self.tally.dropped.get(reason, 0), 0)
         for line, row in rows[:room]:
-            self.dropped.append(Excerpt(reason, self.name, line, str(row)[:EXCERPT_CHARS]))
+            text = str(row)[:EXCERPT_CHARS]
+            self.dropped.append(Excerpt(reason, self.name, line, text, detail(row)))
         self.tally.came += len(rows)
         self.tally.drop(reason, len(rows))
 

@@ -35,11 +35,15 @@ def matching_rows(batches: Iterable[RowBatch], file: InputFile) -> Iterator[RowB
                 raise BadRecordError("malformed", advice)
         return keep
 
+    def tested_cells(row: Any) -> str:
+        cells = {name: as_text(column([row], name, "where")[0], name) for name in tests}
+        return ", ".join(f"{name} is {cell[:80]!r}" for name, cell in cells.items())
+
     for batch in batches:
         # The whole batch is checked first, so that a mistake in `where` is the first error shown.
         for good, keep in list(apply(mask, batch, file.reject)):
             others = compress(zip(good.lines, good.rows, strict=True), [not k for k in keep])
-            file.drop("not matching `where`", list(others))
+            file.drop("not matching `where`", list(others), tested_cells)
             lines, rows = list(compress(good.lines, keep)), list(compress(good.rows, keep))
             yield RowBatch(lines, rows, beside=batch.beside)
 

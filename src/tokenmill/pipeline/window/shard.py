@@ -15,7 +15,7 @@ from tokenmill.kinds.examples import Examples
 from tokenmill.params import SourceParams, WindowParams
 from tokenmill.pipeline.window.packing import best_fit
 from tokenmill.shards.excerpts import EXCERPTS_PER_REASON, Excerpt
-from tokenmill.shards.ledger import Tally
+from tokenmill.shards.ledger import CUT_SHORT, TOO_LONG, Tally
 from tokenmill.shards.outputs import Frame
 from tokenmill.shards.predict import refuse_divided_rows
 from tokenmill.shards.tables import write_table
@@ -125,18 +125,19 @@ def _drop_unusable(
         keep[dropped] = False
         tally.drop(reason, len(dropped))
         for n in dropped[:EXCERPTS_PER_REASON]:
-            file, line = (shard.records[c][examples.record[n]].as_py() for c in ("file", "line"))
-            result.dropped.append(Excerpt(reason, file, line, f"{full[n]:,} tokens"))
+            record = int(examples.record[n])
+            file, line = (shard.records[c][record].as_py() for c in ("file", "line"))
+            result.dropped.append(Excerpt(reason, file, line, f"{full[n]:,} tokens", record=record))
 
     drop("too short", examples.too_short | (sizes == 0))
     is_prompt = shard["split"][examples.record] == PREDICT
     drop("with no target", ~(examples.has_target | is_prompt | has_labels))
     result.too_long = int(np.count_nonzero(keep & examples.too_long))
     result.context_needed = int(examples.context_needed[keep].max(initial=0))
-    drop("too long", ~examples.fits)
+    drop(TOO_LONG, ~examples.fits)
     for reason, unfit in examples.other_drops.items():
         drop(reason, unfit)
-    tally.note("examples cut short", np.count_nonzero(keep & examples.too_long))
+    tally.note(CUT_SHORT, np.count_nonzero(keep & examples.too_long))
     tally.note("tokens cut off", (full - sizes)[keep].sum())
     tally.note("tokens in dropped examples", full[~keep].sum())
     return keep, result
