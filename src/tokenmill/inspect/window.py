@@ -4,7 +4,7 @@ from dataclasses import dataclass, field
 from itertools import groupby
 from typing import NamedTuple
 
-from tokenmill.errors import escape_controls
+from tokenmill.errors import counted, escape_controls
 from tokenmill.inspect.terminal import wrap
 
 BORDER = "│"
@@ -87,7 +87,7 @@ class Window:
         targets = sum(token.target for token in self.tokens)
         return (
             f"{rank}{self.source} {self.split} window {self.index} ({self.view}): "
-            f"{len(self.tokens):,} tokens, {targets:,} target{'s' * (targets != 1)}"
+            f"{counted(len(self.tokens), 'tokens')}, {counted(targets, 'targets')}"
         )
 
     def padding(self, count: int) -> str:

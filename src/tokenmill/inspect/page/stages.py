@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from pathlib import Path
+from typing import TypeVar
 
 import msgspec
 
@@ -9,7 +10,9 @@ from tokenmill.errors import InputError
 from tokenmill.format import Manifest
 from tokenmill.shards import folders
 from tokenmill.shards.excerpts import DROPPED, Excerpt
-from tokenmill.shards.outputs import Sharded
+from tokenmill.shards.outputs import Sharded, Tokenized
+
+T = TypeVar("T", bound=Sharded)
 
 
 class SourceExcerpt(Excerpt, frozen=True, kw_only=True):
@@ -24,12 +27,13 @@ class Stages:
     def __init__(self, export: str, manifest: Manifest) -> None:
         self.manifest = manifest
         above = [] if "://" in export else Path(export).parents
-        self.root = next((at for at in (*above, Path()) if (at / folders.INGESTED).is_dir()), None)
+        self.root = next((at for at in above if (at / folders.INGESTED).is_dir()), Path())
+        self.tokenized = self._output(Tokenized, folders.TOKENIZED, "tokenize")
 
-    def output(self, folder: Path, stage: str) -> Sharded | None:
+    def _output(self, form: type[T], folder: Path, stage: str) -> T | None:
         """A stage's output, if its ledger agrees with the export's."""
         try:
-            index = Sharded.read(self.root / folder) if self.root else Sharded([], {})
+            index = form.read(self.root / folder)
         except (InputError, msgspec.DecodeError):
             return None
         ledger = msgspec.to_builtins(index.ledger)
@@ -41,13 +45,11 @@ class Stages:
         return index if same and stage in ledger else None
 
     def token_shards(self, source: str) -> list[Path]:
-        index = self.output(folders.TOKENIZED, "tokenize")
-        if not (index and self.root):
-            return []
-        return [self.root / s.under(folders.TOKENIZED) for s in index.shards if s.source == source]
+        shards = self.tokenized.shards if self.tokenized else []
+        return [self.root / s.under(folders.TOKENIZED) for s in shards if s.source == source]
 
-    def excerpts(self) -> Iterator[tuple[str, SourceExcerpt]]:
-        """What each stage listed as dropped or passed over."""
+    def excerpts(self) -> Iterator[tuple[str, Path, SourceExcerpt]]:
+        """What each stage listed as dropped or passed over, and the file that lists it."""
         stages = [("ingest", folders.INGESTED / name) for name in self.manifest.ledger["ingest"]]
         stages += [
             ("clean", folders.CLEANED), ("assign", folders.ASSIGNED),
@@ -55,7 +57,7 @@ class Stages:
         ]  # fmt: skip
         decode = msgspec.json.Decoder(SourceExcerpt).decode
         for stage, folder in stages:
-            path = self.root / folder / DROPPED if self.root else None
-            if path and path.exists() and self.output(folder, stage):
+            path = self.root / folder / DROPPED
+            if path.exists() and self._output(Sharded, folder, stage):
                 with path.open("rb") as file:
-                    yield from ((stage, decode(line)) for line in file)
+                    yield from ((stage, folder / DROPPED, decode(line)) for line in file)
