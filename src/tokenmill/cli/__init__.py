@@ -67,6 +67,15 @@ def make_parser() -> argparse.ArgumentParser:
     report.add_argument(
         "-o", "--out", type=Path, default=Path("report.html"), help="default: report.html"
     )
+    diff = command("diff", "compare two exports, and say what moved between the splits", False)
+    diff.add_argument(
+        "old", nargs="?", default="HEAD", metavar="OLD",
+        help="an export's folder or URL, a git revision or a DVC experiment (default: HEAD)",
+    )  # fmt: skip
+    diff.add_argument(
+        "new", nargs="?", default="workspace", metavar="NEW",
+        help="another one (default: workspace, the export that this project has now)",
+    )  # fmt: skip
     command("verify", "check an export against its manifest")
 
     convert = command("convert", "write an export's tokens as the files of another trainer")

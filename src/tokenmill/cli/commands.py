@@ -50,6 +50,10 @@ def report(args: Namespace) -> None:
     print(f"wrote {inspect.report(_export(args), args.out)}")
 
 
+def diff(args: Namespace) -> None:
+    print(inspect.diff(args.old, args.new))
+
+
 def verify(args: Namespace) -> None:
     export = _export(args)
     if faults := inspect.verify(export):

@@ -20,3 +20,11 @@ def wrap(cells: list[str], width: int) -> Iterator[range]:
             start, used = place, 0
         used += size
     yield range(start, len(cells))
+
+
+def table(header: list[str], rows: list[list[str]]) -> Iterator[str]:
+    """Lines with aligned columns. A table with no rows has none."""
+    widths = [max(map(columns, cells)) for cells in zip(header, *rows, strict=True)]
+    for row in [header, *rows] if rows else []:
+        cells = zip(row, widths, strict=True)
+        yield "  ".join(cell + " " * (width - columns(cell)) for cell, width in cells)
