@@ -156,9 +156,10 @@ def test_a_step_is_traced_from_a_state_in_json_or_in_a_checkpoint(project, cli, 
 @pytest.mark.parametrize(
     "words, message",
     [
-        (["show", "7"], "there is no window 7; train has 1"),
+        (["show", "7"], "there is no window 7; those of train go from 0 to 0"),
         (["show", "--split", "dev"], "choose from 'train'"),
         (["show", "--view", "seq2seq"], "needs pairs"),
+        (["show", "--view", "casual"], "choose from 'causal'"),
         (["show", "-e", "stages"], "has no manifest.json"),
         (["trace"], "name a window"),
         (["trace", "0", "--step", "1"], "give --state too"),

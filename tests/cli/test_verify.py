@@ -61,4 +61,4 @@ def test_counts_and_ids_are_checked_against_the_rows(export):
     path.write_bytes(msgspec.json.encode(replace(manifest, fingerprint=manifest.own_fingerprint())))
     faults = verify(export)
     assert faults[0] == f"{file.path} has other rows, windows or tokens than the manifest says"
-    assert "past the vocabulary" in faults[1]
+    assert "not in the vocabulary" in faults[1]

@@ -9,80 +9,139 @@ import os
 import sys
 from pathlib import Path
 
-VIEWS = ["causal", "shifted", "next_token", "seq2seq", "masked", "span_corruption"]
-VIEWS += ["preference", "classify", "prompt"]
 FORMATS = ["megatron", "nanogpt", "llmc"]
 
 
 def make_parser() -> argparse.ArgumentParser:
     parser = argparse.ArgumentParser(
         prog="tokenmill",
-        description="From raw text to training batches. `dvc repro` builds the export; "
-        "these commands start a project, and look at or convert what it built.",
+        description="From raw text to training batches. `tokenmill init` makes a project, and "
+        "`dvc repro` builds its export: the folder of Parquet files that the loader reads. "
+        "The other commands read an export.",
+        epilog="`tokenmill COMMAND --help` lists a command's options.",
     )
     parser.add_argument("--version", action="store_true", help="print the version")
     commands = parser.add_subparsers(dest="command", metavar="COMMAND")
 
-    def command(name: str, what: str, reads_export: bool = True) -> argparse.ArgumentParser:
-        own = commands.add_parser(name, help=what, description=f"{what[0].upper()}{what[1:]}.")
-        if reads_export:
+    def command(
+        name: str, what: str, example: str, one_export: bool = True
+    ) -> argparse.ArgumentParser:
+        description, epilog = (
+            f"{what[0].upper()}{what[1:]}.",
+            f"example: tokenmill {name} {example}",
+        )
+        own = commands.add_parser(name, help=what, description=description, epilog=epilog)
+        if one_export:
             own.add_argument(
-                "-e", "--export", help="the export's folder or URL (default: this project's)"
-            )
+                "-e", "--export", metavar="PATH",
+                help="the export's folder or URL (default: data/export of the project you are in)",
+            )  # fmt: skip
         return own
 
-    init = command("init", "make a project, or bring its code up to this version", False)
-    init.add_argument("folder", type=Path, metavar="FOLDER", help="new or existing")
+    init = command("init", "make a project, or upgrade its code", "corpus --source books/", False)
+    init.add_argument(
+        "folder", type=Path, metavar="FOLDER", help="the project's folder, which may exist already"
+    )
     either = init.add_mutually_exclusive_group()
     either.add_argument(
         "--source", type=Path, nargs="+", action="append", default=[], metavar="PATH",
-        help="your file or folder, or files that belong together; repeat it for more sources",
+        help="your data: a file, a folder, or files that belong together, such as a.en a.de. "
+        "Repeat the option for more sources (default: a small sample)",
     )  # fmt: skip
-    either.add_argument("--upgrade", action="store_true", help="update the code; edits are kept")
+    either.add_argument(
+        "--upgrade", action="store_true",
+        help="replace the project's code with that of the installed tokenmill; your edits are kept",
+    )  # fmt: skip
 
-    show = command("show", "print windows as the model sees them")
-    trace = command("trace", "find the text, file and line of a window or a training step")
-    for own in (show, trace):
-        own.add_argument(
-            "windows", type=int, nargs="*", metavar="WINDOW", help="an index in the dataset"
-        )
-        own.add_argument("--split", help="train (the default), valid, test or predict")
-        own.add_argument("--source", help="count windows in this source alone")
-        own.add_argument("--view", choices=VIEWS, help="default: the loader's")
-        own.add_argument(
-            "--state", type=Path, metavar="FILE",
-            help="a loader's state, as JSON or in a torch checkpoint: take a step's windows",
-        )  # fmt: skip
-        own.add_argument(
-            "--step", type=int, metavar="N", help="steps after the state (default: 0, the next)"
-        )
+    show = command(
+        "show", "print windows token by token, and mark those that count in the loss", "-n 3"
+    )
+    _add_choice_of_windows(show)
     show.add_argument(
-        "-n", "--count", type=int, default=1, help="with no WINDOW: so many of each source"
+        "-n", "--count", type=int, default=1, metavar="N",
+        help="if no WINDOW is given, print N windows of each source, evenly spread (default: 1)",
+    )  # fmt: skip
+    show.add_argument(
+        "--ids", action="store_true", help="print each token's id instead of its text"
     )
-    show.add_argument("--ids", action="store_true", help="print ids, not text")
-    show.add_argument("--color", choices=["auto", "always", "never"], default="auto")
-    trace.add_argument("--full", action="store_true", help="print all the text, not its two ends")
+    show.add_argument(
+        "--color", choices=["auto", "always", "never"], default="auto",
+        help="when to use color (default: auto, which is in a terminal unless NO_COLOR is set)",
+    )  # fmt: skip
 
-    report = command("report", "write one HTML page about an export")
-    report.add_argument(
-        "-o", "--out", type=Path, default=Path("report.html"), help="default: report.html"
+    trace = command(
+        "trace", "find the file and line that a window or a training step came from",
+        "--state checkpoint.pt --step 37",
+    )  # fmt: skip
+    _add_choice_of_windows(trace)
+    trace.add_argument(
+        "--full", action="store_true", help="print long texts whole, not just their start and end"
     )
-    diff = command("diff", "compare two exports, and say what moved between the splits", False)
+
+    report = command(
+        "report", "write an HTML page on sizes, lengths, the loss and dropped text", "-o run1.html"
+    )
+    report.add_argument(
+        "-o", "--out", type=Path, default=Path("report.html"), metavar="FILE",
+        help="the file to write (default: report.html)",
+    )  # fmt: skip
+
+    diff = command(
+        "diff", "compare two exports, and say how much text moved between the splits",
+        "HEAD~1 HEAD", False,
+    )  # fmt: skip
     diff.add_argument(
         "old", nargs="?", default="HEAD", metavar="OLD",
         help="an export's folder or URL, a git revision or a DVC experiment (default: HEAD)",
     )  # fmt: skip
     diff.add_argument(
         "new", nargs="?", default="workspace", metavar="NEW",
-        help="another one (default: workspace, the export that this project has now)",
+        help="the same for the newer export (default: workspace, this project's data/export)",
     )  # fmt: skip
-    command("verify", "check an export against its manifest")
 
-    convert = command("convert", "write an export's tokens as the files of another trainer")
-    convert.add_argument("--to", choices=FORMATS, required=True, help="the trainer")
-    convert.add_argument("-o", "--out", required=True, metavar="FOLDER", help="new or existing")
-    convert.add_argument("--source", action="append", help="default: all; repeat it for several")
+    command("verify", "check that an export is complete and undamaged", "-e /mnt/copy")
+
+    convert = command(
+        "convert",
+        "write an export's tokens in the format of another trainer",
+        "--to nanogpt -o out",
+    )
+    convert.add_argument("--to", choices=FORMATS, required=True, help="the trainer to write for")
+    convert.add_argument(
+        "-o", "--out", required=True, metavar="FOLDER",
+        help="the folder to write to; an earlier conversion in it is replaced",
+    )  # fmt: skip
+    convert.add_argument(
+        "--source", action="append", metavar="NAME",
+        help="convert only this source; repeat the option for several (default: all)",
+    )  # fmt: skip
     return parser
+
+
+def _add_choice_of_windows(command: argparse.ArgumentParser) -> None:
+    by_number = command.add_argument_group("to choose windows by number")
+    by_number.add_argument(
+        "windows", type=int, nargs="*", metavar="WINDOW",
+        help="a window's number in its split, from 0, before any shuffling",
+    )  # fmt: skip
+    by_number.add_argument("--split", help="train (the default), valid, test or predict")
+    by_number.add_argument(
+        "--source", metavar="NAME", help="take only this source's windows, and number them from 0"
+    )
+    by_number.add_argument(
+        "--view",
+        help="the loader's view, such as causal or shifted, which decides what counts in the loss "
+        "(default: the one that the loader would choose)",
+    )
+    by_step = command.add_argument_group("to choose the windows of a training step")
+    by_step.add_argument(
+        "--state", type=Path, metavar="FILE",
+        help="a JSON file or a torch checkpoint that holds the run's loader.state_dict()",
+    )  # fmt: skip
+    by_step.add_argument(
+        "--step", type=int, metavar="N",
+        help="how many batches after that state the step came (default: 0, the very next)",
+    )  # fmt: skip
 
 
 def main(words: list[str] | None = None) -> None:

@@ -11,14 +11,16 @@ from pathlib import Path
 from typing import Any
 
 from tokenmill import inspect
-from tokenmill.errors import InputError, escape_lines
+from tokenmill.errors import InputError, counted, escape_lines
+from tokenmill.format import MANIFEST, TOKENIZER
+from tokenmill.inspect.changes.exports import is_project
 from tokenmill.loader import Corpus
 from tokenmill.loader.order import state
 from tokenmill.shards.folders import EXPORT
 
 STATE_NOTE = (
-    "note: a state cannot know of a later set_weights, skip or resume with other options; "
-    "if the run had one before this step, give a state from after it"
+    "note: if the run called set_weights or skip after this state was saved, or resumed with other "
+    "options, it saw other windows than these; then give a state that was saved after that"
 )
 
 
@@ -41,7 +43,10 @@ def show(args: Namespace) -> None:
 
 def trace(args: Namespace) -> None:
     if not args.windows and not args.state:
-        raise InputError("name a window, as in `tokenmill trace 12`, or a step: --state and --step")
+        raise InputError(
+            "name a window, as in `tokenmill trace 12`, or a training step, as in "
+            "`tokenmill trace --state checkpoint.pt --step 37`"
+        )
     for window in _windows(args):
         print(window.trace(full=args.full), end="\n\n")
 
@@ -60,7 +65,7 @@ def verify(args: Namespace) -> None:
         listed = "".join(f"\n  {fault}" for fault in faults)
         raise InputError(
             f"{export} does not match its manifest:{listed}\n"
-            "copy it again, or run `dvc repro --force export`"
+            "copy it again, or run `dvc repro --force export` in its project"
         )
     print(f"{export} matches its manifest")
 
@@ -71,7 +76,7 @@ def convert(args: Namespace) -> None:
     corpus = Corpus(_export(args))
     done = convert(corpus, args.out, to=args.to, source=args.source)
     counts = ", ".join(f"{split} {count:,}" for split, count in done.tokens.items())
-    print(f"wrote {len(done.files):,} files to {args.out}; {done.dtype} tokens: {counts}")
+    print(f"wrote {counted(len(done.files), 'files')} to {args.out}; {done.dtype} tokens: {counts}")
     if "predict" in corpus.splits:
         print("the split predict is left out, since it is not for training")
 
@@ -80,13 +85,16 @@ def _windows(args: Namespace) -> list[inspect.Window]:
     corpus = Corpus(_export(args))
     if args.state:
         if args.windows or args.split or args.source or args.view:
-            raise InputError("a state names its own split, sources and view; give only --step")
+            raise InputError(
+                "the state already says which split, sources and view the run used; "
+                "with --state, leave out WINDOW, --split, --source and --view"
+            )
         saved = _read_state(args.state)
         print(STATE_NOTE, file=sys.stderr)
         with warnings.catch_warnings(action="ignore"):  # the note says the same
             return inspect.step_windows(corpus, saved, args.step or 0)
     if args.step is not None:
-        raise InputError("--step counts from a loader's state; give --state too")
+        raise InputError("--step counts batches from a saved state of the loader; give --state too")
     split, options = args.split or "train", {"view": args.view, "source": args.source}
     if args.windows:
         return inspect.windows(corpus, split, args.windows, **options)
@@ -98,11 +106,14 @@ def _export(args: Namespace) -> str:
     if args.export:
         return args.export
     for folder in (Path(), *Path.cwd().parents):
-        if (folder / "manifest.json").exists() and (folder / "tokenizer").is_dir():
+        if (folder / MANIFEST).exists() and (folder / TOKENIZER).is_dir():
             return str(folder)
-        if (folder / "dvc.yaml").exists() and (folder / "params.yaml").exists():
+        if is_project(folder):
             return str(folder / EXPORT)
-    raise InputError("this is no project's folder; name an export with --export")
+    raise InputError(
+        f"{Path.cwd()} is not inside a project or an export; "
+        "change to a project's folder, or name an export with --export"
+    )
 
 
 def _read_state(path: Path) -> dict[str, Any]:
@@ -117,15 +128,15 @@ def _read_state(path: Path) -> dict[str, Any]:
         raise
     except Exception:  # torch has no one error for a file that it will not read
         raise InputError(
-            f"{path} is neither JSON nor a checkpoint of plain values and tensors; "
+            f"{path} is neither JSON nor a checkpoint that torch loads with weights_only=True; "
             "save the state with `json.dump(loader.state_dict(), file)`"
         ) from None
     states = _states_in(saved)
     training = [each for each in states if state.parse(each).settings.split == "train"] or states
     if not training or any(each != training[0] for each in training):
         raise InputError(
-            f"{path} holds {'several loader states' if states else 'no loader state'}; "
-            "save one with `json.dump(loader.state_dict(), file)`"
+            f"{path} holds {'the states of several loaders' if states else 'no loader state'}; "
+            "save the one to trace with `json.dump(loader.state_dict(), file)`"
         )
     return training[0]
 

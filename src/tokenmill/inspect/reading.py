@@ -39,7 +39,9 @@ def windows(
     wanted = [int(index) for index in indices]
     for index in wanted:
         if not -len(dataset) <= index < len(dataset):
-            raise OptionError(f"there is no window {index:,}; {split} has {len(dataset):,}, from 0")
+            raise OptionError(
+                f"there is no window {index:,}; those of {split} go from 0 to {len(dataset) - 1:,}"
+            )
     numbers = np.array(wanted, np.int64) % len(dataset)
     located = trace.locate(dataset, DrawnWindows(numbers, window_seeds(dataset, 0, 0, numbers)))
     return _WindowDecoder(corpus, split, chosen.name).read(located)
@@ -63,7 +65,7 @@ def sample(
 
 
 def step_windows(corpus: Corpus, saved: dict[str, Any], step: int = 0) -> list[Window]:
-    """All ranks' windows in the step so many after a loader's state; 0 is the next one."""
+    """All ranks' windows in the batch `step` steps after a loader's state; 0 is the next one."""
     shares, run = corpus.locate_step(saved, step), state.parse(saved)
     ranks = [rank for rank, share in enumerate(shares) for _ in share]
     decoder = _WindowDecoder(corpus, run.settings.split, run.view, **run.options_of_view())

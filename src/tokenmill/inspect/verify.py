@@ -67,4 +67,4 @@ def _check_rows(export: Export, file: File) -> Iterator[str]:
     if groups != file.row_groups:
         yield f"{file.path} has other rows, windows or tokens than the manifest says"
     if largest >= export.manifest.vocabulary.size:
-        yield f"{file.path} has the id {largest:,}, which is past the vocabulary"
+        yield f"{file.path} has the id {largest:,}, which is not in the vocabulary"
