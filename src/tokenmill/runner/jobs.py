@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, TypeVar, get_type_hints
 
 import msgspec
 
+from tokenmill.errors import counted
 from tokenmill.params import RunParams
 from tokenmill.runner import checksums, keys
 from tokenmill.runner import memo as saved_jobs
@@ -92,7 +93,7 @@ def run_jobs(
         saved_jobs.unlink_outputs(outputs, set(keep))
     saved_jobs.prune(None if run.memo_gb is None else run.memo_gb * 1e9)
     if reused := sum(job.reused for job in finished):
-        print(f"{label}: reused {reused:,} of {len(jobs):,} jobs", file=sys.stderr)
+        print(f"{label}: reused {reused:,} of {counted(len(jobs), 'jobs')}", file=sys.stderr)
     # New results are encoded and decoded too, so that a stage cannot tell them from saved ones.
     decoder = msgspec.msgpack.Decoder(get_type_hints(function)["return"])
     return [decoder.decode(job.result) for job in finished]
