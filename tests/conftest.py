@@ -3,7 +3,7 @@ import os
 
 import pytest
 from hypothesis import HealthCheck, settings
-from project import Project
+from project import ENV, Project
 
 settings.register_profile(
     "seeded",
@@ -25,6 +25,14 @@ def project(tmp_path):
 def loader_cache(tmp_path_factory):
     """Keep the tests out of the user's own cache."""
     os.environ["TOKENMILL_CACHE"] = str(tmp_path_factory.mktemp("cache"))
+
+
+@pytest.fixture(autouse=True)
+def git_identity(monkeypatch):
+    for role in ("AUTHOR", "COMMITTER"):
+        for key, value in (("NAME", "A Tester"), ("EMAIL", "tester@example.org")):
+            monkeypatch.setenv(f"GIT_{role}_{key}", value)
+            monkeypatch.setitem(ENV, f"GIT_{role}_{key}", value)
 
 
 @functools.cache

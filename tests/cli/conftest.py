@@ -3,16 +3,6 @@ import pytest
 from tokenmill.cli import main
 
 
-@pytest.fixture(autouse=True)
-def git_identity(monkeypatch):
-    import project
-
-    for role in ("AUTHOR", "COMMITTER"):
-        for key, value in (("NAME", "A Tester"), ("EMAIL", "tester@example.org")):
-            monkeypatch.setenv(f"GIT_{role}_{key}", value)
-            monkeypatch.setitem(project.ENV, f"GIT_{role}_{key}", value)
-
-
 @pytest.fixture
 def cli(capsys):
     """Run the command in this process, and return what it printed."""

@@ -1,17 +1,18 @@
-"""The recipes of docs/crawl.md and docs/fill-in-the-middle.md, as their pages have them."""
+"""The guides about building and moving data. Each is run from its page, by tests/page.py."""
 
-import contextlib
 import json
 import random
 import re
-import sys
 from collections import defaultdict
+from pathlib import Path
 
 from bucket import SECRET, s3_bucket
 from megatron_reader import megatron_documents
-from project import ROOT
+from page import Page
 
 from tests.ingest.crawls import wet
+from tokenmill.inspect import verify
+from tokenmill.loader import Corpus
 
 # Model-written.
 ENGLISH = (
@@ -26,13 +27,40 @@ GERMAN = (
 NOTICE = "This site uses cookies, and by reading on you agree to all of them.\n"
 
 
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", (ROOT / "docs" / page).read_text("utf-8"), re.S)
-
-
 def article(words, seed):
     draw = random.Random(seed)
     return "\n".join(" ".join(draw.sample(words.split(), 14)) + "." for _ in range(12))
+
+
+def test_a_queued_sweep_is_compared_and_kept_side_by_side(project):
+    page = Page("guides/sweep.md").run(until="dvc exp run --queue")
+    assert project.run("git", "check-ignore", "data/mine").stdout
+
+    code = Path("src/tokenmill/pipeline/split.py")
+    sound = code.read_text()
+    code.write_text(f"{sound}\nprint('the code as it was queued')\n")
+    page.run(until="dvc exp run --run-all")
+    code.write_text("raise SystemExit('the code of the workspace')\n")
+    log = page.run(until="dvc exp show").printed
+    code.write_text(sound)
+    assert re.findall(r"Running stage '(\w+)", log) == ["window", "split", "export"] * 3, log
+    assert log.count("the code as it was queued") == 3
+
+    (project.export / "model.pt").write_text("mine")
+    page.run()
+    assert (project.export / "model.pt").exists() and verify(project.export) == []
+    assert [Corpus(path).context_length for path in ("data/length-1", "data/export")] == [128, 512]
+    assert "log2_tokens" in Path("dvc_plots/index.html").read_text()
+
+
+def test_scaling_up_ends_with_the_same_export_in_a_clone(hub, project):
+    made = Page("guides/scale-up.md").run().variables
+    assert Path.cwd() != project.root and not Path("data/ingested").exists()
+    assert made["corpus"].manifest == Corpus(project.export).manifest
+
+
+def test_other_trainers_take_the_export(project):
+    Page("guides/other-trainers.md").run()
 
 
 def test_from_wet_files_in_a_bucket_to_megatrons_files(project, tmp_path):
@@ -44,14 +72,11 @@ def test_from_wet_files_in_a_bucket_to_megatrons_files(project, tmp_path):
         "https://site0.example/copy": good[0] + " Thanks.",
         "https://spam.example/": article(ENGLISH, 99),
     }
-    (project.root / "params.yaml").write_text(*blocks("crawl.md", "yaml"))
     with s3_bucket("bucket", tmp_path) as bucket:
         for name, texts in {"0": pages, "1": others}.items():
             with_notice = {url: NOTICE + text for url, text in texts.items()}
             bucket.put(f"crawl/{name}.warc.wet.gz", wet(with_notice))
-        for line in blocks("crawl.md", "sh")[0].splitlines():
-            env = bucket.env | {"PYTHONPATH": str(ROOT / "src")}
-            project.with_dvc().run(sys.executable, "-m", *line.replace("tokenmill", "tokenmill.cli").split(), env=env)  # fmt: skip
+        Page("guides/crawl.md").run()
 
     eos, sites = project.manifest["vocabulary"]["special"]["eos"], defaultdict(set)
     expected = {(*project.tokenizer.encode(text).ids, eos): n for n, text in enumerate(good)}
@@ -67,15 +92,12 @@ def test_from_wet_files_in_a_bucket_to_megatrons_files(project, tmp_path):
 
 
 def test_fill_in_the_middle_can_be_undone_to_the_code(project):
-    files = {path.name: path.read_text("utf-8") for path in (ROOT / "stages").glob("*.py")}
+    page = Page("guides/fill-in-the-middle.md").run(until="MAPS[")
+    files = {path.name: path.read_text("utf-8") for path in Path("data/raw/code").glob("*.py")}
     files |= {"copy.py": files["ingest.py"], "end.py": "END = '<eos>'\n"}
     for name, code in (files | {"markers.py": "MIDDLE = '<fim_middle>'\n"}).items():
         project.write(f"code/{name}", code)
-    hook, use = blocks("fill-in-the-middle.md", "python")
-    with (project.root / "stages/hooks.py").open("a") as hooks:
-        hooks.write(hook)
-    (project.root / "params.yaml").write_text(*blocks("fill-in-the-middle.md", "yaml"))
-    project.with_dvc().run("dvc", "repro")
+    page.run()
 
     tokenizer, special = project.tokenizer, project.manifest["vocabulary"]["special"]
     markers = [special[f"fim_{name}"] for name in ("prefix", "suffix", "middle")]
@@ -95,7 +117,3 @@ def test_fill_in_the_middle_can_be_undone_to_the_code(project):
     assert {name: "".join(own[n] for n in sorted(own)) for name, own in pieces.items()} == files
     assert 0 < reordered < sum(map(len, pieces.values()))
     assert len(splits["copy.py"] | splits["ingest.py"]) == 1
-
-    with contextlib.chdir(project.root):
-        exec(use, made := {})
-    assert [id for id in made["prompt_ids"] if id in markers] == markers
