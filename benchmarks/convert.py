@@ -1,4 +1,4 @@
-"""The two ends of docs/crawl.md, beside datatrove's nearest steps.
+"""The two ends of docs/guides/crawl.md, beside datatrove's nearest steps.
 
 - convert: `tokenmill convert` to each format, as a share of a cold `dvc repro` with GPT-2's
   tokenizer. The two together do what datatrove's MegatronDocumentTokenizer does.

@@ -25,12 +25,12 @@ from ruamel.yaml import YAML
 
 from tokenmill import cli
 
+BLOCK = re.compile(r"```(\w*)\n(.*?)```", re.DOTALL)
 DECIMAL = r"(\d+\.\d+)"
 
 
-def blocks(page):
-    """Return the language and the content of each of a page's blocks."""
-    return re.findall(r"^```(\w*)\n(.*?)^```", page.read_text("utf-8"), re.DOTALL | re.MULTILINE)
+def blocks(page, language):
+    return [text for named, text in BLOCK.findall(page.read_text("utf-8")) if named == language]
 
 
 def line_matches(shown, printed):
@@ -53,7 +53,7 @@ class Page:
     """It works in the current folder. `printed` is the output of the last block that has run."""
 
     def __init__(self, name):
-        self.blocks = blocks(ROOT / "docs" / name)
+        self.blocks = BLOCK.findall((ROOT / "docs" / name).read_text("utf-8"))
         self.variables, self.printed = {}, ""
 
     def run(self, until=None):

@@ -4,27 +4,34 @@ import contextlib
 import re
 
 import pytest
+from page import blocks, check_output
 from project import ROOT
 from ruamel.yaml import YAML
 
 from tokenmill.params import Params
 from tokenmill.params.section import parse
 
-PAGES = [ROOT / "README.md", ROOT / "benchmarks/README.md", *sorted(ROOT.glob("docs/*.md"))]
-
-
-def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+READMES = [ROOT / folder / "README.md" for folder in (".", "benchmarks", "data/raw")]
+PAGES = [*READMES, *sorted(ROOT.glob("docs/**/*.md"))]
 
 
 def test_the_readme_shows_real_output_and_python_snippets_run(project):
     project.build(sources={"stories": {"path": str(ROOT / "data/raw/stories")}})
-    summaries = [line.split(";")[0] for line in project.said]
-    assert [line for line in summaries if line not in (ROOT / "README.md").read_text("utf-8")] == []
+    summaries, *excerpts = blocks(ROOT / "README.md", "text")
+    check_output(summaries, "\n".join(project.said))
+    checked = [text for page in ROOT.glob("docs/guides/*.md") for text in blocks(page, "text")]
+    for excerpt in excerpts:  # tests/guides has compared those with the real output
+        check_output(excerpt, "".join(checked))
     with contextlib.chdir(project.root):
         for page in ("README.md", "docs/export.md", "docs/commands.md"):
             for snippet in blocks(ROOT / page, "python"):
                 exec(snippet, {})
+
+
+def test_the_readme_links_to_every_page():
+    readme = (ROOT / "README.md").read_text("utf-8")
+    names = [page.relative_to(ROOT).as_posix() for page in ROOT.glob("docs/**/*.md")]
+    assert [name for name in names if f"({name})" not in readme] == []
 
 
 @pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
