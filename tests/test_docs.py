@@ -24,8 +24,7 @@ def test_the_readme_shows_real_output_and_python_snippets_run(project):
         check_output(excerpt, "".join(checked))
     with contextlib.chdir(project.root):
         for page in ("README.md", "docs/export.md", "docs/commands.md"):
-            for snippet in blocks(ROOT / page, "python"):
-                exec(snippet, {})
+            exec("\n".join(blocks(ROOT / page, "python")), {})
 
 
 def test_the_readme_links_to_every_page():
