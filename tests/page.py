@@ -1,11 +1,10 @@
 """Follow a page of the docs as its reader would, and check the output that it shows.
 
-| block    | is                                                                                  |
-|----------|-------------------------------------------------------------------------------------|
-| `yaml`   | all of params.yaml, or after "# Change in params.yaml" some of its keys             |
-| `sh`     | run line by line                                                                    |
-| `python` | run with the earlier blocks' variables, or after "# Add to stages/hooks.py" added   |
-| `text`   | lines that the block before it prints, in their order. Other lines may come between |
+- A `yaml` block replaces params.yaml. If it starts with "# Change in params.yaml", it sets keys.
+- An `sh` block is run line by line.
+- A `python` block is run with the variables of the earlier ones. If it starts with
+  "# Add to stages/hooks.py", it is appended to that file.
+- A `text` block has lines that the block before it prints, in order. Others may come between them.
 
 A block with no language is an illustration. In `text`, "..." stands for anything, and a decimal
 number may be a little off, since a loss depends on the processor and on torch's version.
