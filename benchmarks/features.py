@@ -4,7 +4,6 @@ Each is tried on a small and on a large corpus of paragraphs, with GPT-2's token
 once, and is compared with the first of its size, which uses no feature.
 """
 
-import json
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -130,7 +129,7 @@ def measure(size: str, options: Namespace, folder: Path) -> dict[str, list[Row]]
             figures = {"seconds": timing.seconds, "times as long": timing.seconds / plain}
             builds.append(work | figures | {"peak MB": round(timing.peak_mb)})
             for title, own in feature.loaders.items():
-                given = json.dumps({"batch_size": 32, "infinite": True, **own})
+                given = {"batch_size": 32, "infinite": True, **own}
                 words = "-m", "benchmarks.loader_run", project.export, folder / "cache", given
                 report = timed(sys.executable, *words).report
                 loaders.append(work | {"loader": title} | speed(report))

@@ -8,7 +8,6 @@ where it says `cold`.
 """
 
 import contextlib
-import json
 import sys
 from argparse import Namespace
 from collections.abc import Callable, Iterator
@@ -56,7 +55,7 @@ def built(tokenizer: Path, sources: dict[str, Any], **window: Any) -> Iterator[P
 
 
 def ours(export: Path, folder: Path, **options: Any) -> Report:
-    words = export, folder / "cache", json.dumps(options)
+    words = export, folder / "cache", options
     return timed(sys.executable, "-m", "benchmarks.loader_run", *words).report
 
 

@@ -1,6 +1,6 @@
-"""Time one of our loaders in a process of its own. Arguments: EXPORT CACHE OPTIONS, as JSON."""
+"""Time one of our loaders in a process of its own. Arguments: EXPORT CACHE OPTIONS, as a dict."""
 
-import json
+import ast
 import sys
 
 import numpy as np
@@ -9,7 +9,7 @@ import torch
 from benchmarks.peers.batch_clock import clock
 from tokenmill.loader import Corpus
 
-export, cache, options = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
+export, cache, options = sys.argv[1], sys.argv[2], ast.literal_eval(sys.argv[3])
 
 
 def bare_gather() -> object:
