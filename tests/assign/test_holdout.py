@@ -152,7 +152,10 @@ def test_ready_made_splits_stay_a_missing_one_is_drawn_and_overlap_is_reported(p
 @pytest.mark.parametrize(
     ("split", "message"),
     [
-        ({"valid": 0.00001}, "the valid split, by document, comes out empty"),
+        (
+            {"valid": 0.00001},
+            "split.valid is 1e-05, and by document that leaves the valid split empty",
+        ),
         ({"valid": 500, "by": "document"}, "leave nothing to train on"),
     ],
 )
@@ -165,5 +168,5 @@ def test_an_empty_split_is_an_error(project, split, message):
 def test_train_files_that_cleaning_has_emptied_are_an_error(project, by):
     project.write("a/train.jsonl", [" "])
     project.write("a/test.jsonl", ["given"])
-    with pytest.raises(InputError, match="leave nothing to train on, of 0 in all"):
+    with pytest.raises(InputError, match="cleaning has dropped every record of its train files"):
         project.build(sources={"a": {"path": "data/raw/a"}}, split={"valid": 1, "by": by})

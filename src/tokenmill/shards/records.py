@@ -49,16 +49,13 @@ CLEANED_SCHEMA = pa.schema(
 #   prompts       all but plain text: a list of hashes, of ever more of the user's turns
 #   target        all but plain text: a hash of the target side, or 0 for none
 #   minhash_N     `dedup: near`: the signature; and `minima`, from which a slice's was made
-# This has a row for each cleaned record. With `split.by: position` a border between splits may fall
-# inside a record, whose characters from `valid_from` on are then valid, and from `test_from` test.
-ASSIGNED_SCHEMA = pa.schema(
-    {
-        "split": pa.int8(),  # the index in SPLITS of its first character's split, or LEFT_OUT
-        "valid_from": pa.int32(),  # 0 where no such border is inside the record
-        "test_from": pa.int32(),
-    }
-)
+
+# An assigned shard has a row for each cleaned record, and the int8 column `split`: the index in
+# SPLITS of its first character's split, or LEFT_OUT.
 LEFT_OUT = -1
+# With `split.by: position` a border between splits may fall inside a record. Only its shard has
+# these int32 columns: the characters at which valid and test start, or 0 for no such border.
+BORDER_COLUMNS = ("valid_from", "test_from")
 # Only shards in which decontamination has removed lines have this further column. It has what is
 # left of a record's training text, or null if that is unchanged.
 TRAIN_TEXT = "train_text"
@@ -91,9 +88,8 @@ def read_records(files: RecordFiles, splits: Sequence[int] = range(len(SPLITS)))
         return records
     assigned = read_table(files.assigned)
     records = with_columns(records, split=assigned["split"])
-    borders = np.column_stack([numbers(assigned["valid_from"]), numbers(assigned["test_from"])])
-    if borders.any():
-        records = _cut(records, borders)
+    if BORDER_COLUMNS[0] in assigned.column_names:
+        records = _cut(records, np.column_stack([numbers(assigned[c]) for c in BORDER_COLUMNS]))
     if TRAIN_TEXT in assigned.column_names:
         records = _with_train_texts(records, whole(assigned[TRAIN_TEXT]))
     kept = np.isin(numbers(records["split"]), splits)

@@ -4,6 +4,7 @@ from collections import defaultdict
 from functools import cached_property
 from pathlib import Path
 
+import msgspec
 import numpy as np
 
 from tokenmill.arrays import Array, numbers
@@ -12,28 +13,44 @@ from tokenmill.shards.folders import CLEANED, INGESTED
 from tokenmill.shards.outputs import Shard
 from tokenmill.shards.tables import read_table
 
-# For each shard, the rows that hold slices, with the values that replace theirs, by column.
-Replacements = dict[Shard, list[tuple[slice | int, dict[str, int]]]]
+# The rows from a first one up to a stop, and the values that replace theirs, by column.
+Replacement = tuple[int, int, dict[str, int]]
+Replacements = dict[Shard, list[Replacement]]
+
+
+class ShardColumns(msgspec.Struct, frozen=True):
+    """The columns of one cleaned shard, in a form that a job can be given."""
+
+    path: Path
+    replacements: list[Replacement]
+
+    def read(self, *names: str) -> list[Array]:
+        table = read_table(self.path)
+        # A copy lets go of the file, so that its pages do not stay mapped.
+        columns = {name: numbers(table[name]).copy() for name in names}
+        for first, stop, values in self.replacements:
+            for name in columns.keys() & values.keys():
+                columns[name][first:stop] = values[name]
+        return list(columns.values())
 
 
 class CleanedColumns:
     def __init__(self, shards: list[Shard], params: Params) -> None:
         self.shards, self.params = shards, params
 
-    def read(self, name: str, shards: list[Shard] | None = None) -> Array:
-        """The column of these shards, or of all."""
+    def of(self, shard: Shard) -> ShardColumns:
+        """These have all columns but `document_key`, which is slow to get for huge documents."""
+        return ShardColumns(shard.under(CLEANED), self._hashes_of_sliced_records[shard])
+
+    def read(self, name: str, shard: Shard) -> Array:
         if name == "document_key":
-            replacements = self._keys_of_sliced_documents
-        else:
-            replacements = self._hashes_of_sliced_records
-        columns = []
-        for shard in self.shards if shards is None else shards:
-            # A copy lets go of each file, so that its pages do not stay mapped.
-            columns.append(column := numbers(read_table(shard.under(CLEANED))[name]).copy())
-            for rows, values in replacements[shard]:
-                if name in values:
-                    column[rows] = values[name]
-        return np.concatenate(columns)
+            columns = ShardColumns(shard.under(CLEANED), self._keys_of_sliced_documents[shard])
+            return columns.read(name)[0]
+        return self.of(shard).read(name)[0]
+
+    def joined(self, name: str, shards: list[Shard]) -> Array:
+        """The column of all these shards. It takes memory for each record, so prefer `read`."""
+        return np.concatenate([self.read(name, shard) for shard in shards])
 
     @cached_property
     def _hashes_of_sliced_records(self) -> Replacements:
@@ -43,7 +60,7 @@ class CleanedColumns:
 
             for slices, hashes in zip(records, record_hashes(records, self.params), strict=True):
                 for shard, row in slices:
-                    found[shard].append((row, hashes))
+                    found[shard].append((row, row + 1, hashes))
         return found
 
     @cached_property
@@ -56,8 +73,8 @@ class CleanedColumns:
             for slices, key in zip(documents, document_keys(documents, self.params), strict=True):
                 for shard, row in slices:
                     origin = numbers(read_table(shard.under(CLEANED))["origin"])
-                    units = slice(*np.searchsorted(origin, [row, row + 1]))
-                    found[shard].append((units, {"document_key": key}))
+                    first, stop = np.searchsorted(origin, [row, row + 1]).tolist()
+                    found[shard].append((first, stop, {"document_key": key}))
         return found
 
 

@@ -65,7 +65,7 @@ def contaminated(
         if (texts := shard.under(scratch / "texts")).exists():
             table.train_texts[shard] = texts
 
-    found.rows[:] = table.over_slices(np.logical_or, found.rows)
+    table.spread_over_slices(found.rows)
     for row in np.flatnonzero(found.rows & table.in_several_splits()).tolist():
         raise InputError(
             f"decontamination drops whole records, but {table.place(row)} is partly held out; set "

@@ -7,7 +7,7 @@ import numpy as np
 from tokenmill.pipeline.assign.cuts import get_cuts, set_cuts
 from tokenmill.pipeline.assign.table import RowRanges, SplitTable
 from tokenmill.pipeline.assign.train_files import TrainFiles
-from tokenmill.pipeline.hashing.sets import among, distinct, find_repeats
+from tokenmill.pipeline.hashing.sets import distinct, find_repeats
 
 
 def hold_out_by_position(table: SplitTable, sources: list[TrainFiles]) -> None:
@@ -29,7 +29,7 @@ def hold_out_by_position(table: SplitTable, sources: list[TrainFiles]) -> None:
 
 def _smallest_first(source: TrainFiles) -> tuple[int, float]:
     """The smallest source has the originals. A larger one has other text to take its end from."""
-    return int(source.column("chars").sum()), -sum(source.sizes.values())
+    return source.count_chars(), -sum(source.sizes.values())
 
 
 def _find_copies(
@@ -39,9 +39,7 @@ def _find_copies(
     found = [source.documents() for source in by_position]
     if by_hash:
         known = distinct(np.concatenate([keys for keys, _ in found]))
-        for keys, documents in (source.documents() for source in by_hash):
-            shared = among(keys, known)
-            found.append((keys[shared], documents.take(shared)))
+        found += [source.documents(known) for source in by_hash]
     later, first = find_repeats(np.concatenate([keys for keys, _ in found]))
     documents = RowRanges.joined([documents for _, documents in found])
     return documents.take(later), documents.take(first)
@@ -51,7 +49,8 @@ def _cut_like_originals(table: SplitTable, copies: RowRanges, originals: RowRang
     """Give each copy the split of its original, or its cut if it lies in several."""
     first_splits = table.split[originals.firsts]
     table.split[copies.rows()] = np.repeat(first_splits, copies.stops - copies.firsts)
-    is_cut = table.last_splits()[originals.stops - 1] != first_splits
+    lasts = originals.stops - 1
+    is_cut = (table.split[lasts] != first_splits) | table.in_several_splits()[lasts]
     copies, originals = copies.take(is_cut), originals.take(is_cut)
     _, once, which = np.unique(originals.firsts, return_index=True, return_inverse=True)
     cuts = list(get_cuts(table, originals.take(once).slices()))

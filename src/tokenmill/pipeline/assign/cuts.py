@@ -43,8 +43,11 @@ def set_cuts(table: SplitTable, texts: list[slice], cuts: Iterable[Cut]) -> None
 
 def _row_starts(table: SplitTable, texts: list[slice]) -> Iterator[Array]:
     """For each text, the character at which each of its rows starts, and at which the last ends."""
-    chars, loaded = table.column("chars") if texts else np.zeros(0), {}
+    if not texts:
+        return
+    chars, loaded = table.take("chars", np.r_[*texts]), {}
     for rows in texts:
+        lengths, chars = np.split(chars, [rows.stop - rows.start])
         indent = 0
         for row in range(rows.start, rows.stop):
             shard, own = table.locate(row)
@@ -54,4 +57,4 @@ def _row_starts(table: SplitTable, texts: list[slice]) -> Iterator[Array]:
             indent += len(text) - len(visible := text.lstrip())
             if visible:
                 break
-        yield offsets_of(chars[rows]) - indent
+        yield offsets_of(lengths) - indent

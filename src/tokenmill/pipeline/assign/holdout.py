@@ -1,13 +1,16 @@
 """Take valid and test from the training text of each source."""
 
 from tokenmill.arrays import Array
+from tokenmill.errors import InputError
 from tokenmill.format import SPLITS, TEST, VALID
 from tokenmill.params import Params
-from tokenmill.pipeline.assign.by_hash import agree_across_sources
 from tokenmill.pipeline.assign.copies import hold_out_by_position
 from tokenmill.pipeline.assign.prompts import Prompts
 from tokenmill.pipeline.assign.table import SplitTable
 from tokenmill.pipeline.assign.train_files import TrainFiles
+from tokenmill.pipeline.hashing.sets import among, sorted_together
+from tokenmill.shards.excerpts import DROPPED
+from tokenmill.shards.folders import CLEANED
 from tokenmill.shards.ledger import Tally
 
 
@@ -35,14 +38,27 @@ def hold_out(
 
 def _hold_out_by_hash(sources: list[TrainFiles], prompt_keys: dict[str, Array]) -> None:
     """Choose each source's method, and split those that do not go by position."""
-    hashed: dict[int, list[tuple[Array, Array]]] = {VALID: [], TEST: []}
+    hashed = []
     for source in sources:
-        keys = source.choose_method(prompt_keys.get(source.name))
-        if not len(source.split):  # cleaning has left only ready-made splits
-            source.refuse_empty()
-        if keys is not None:
-            source.hold_out_by_hash(keys)
-            for held in source.sizes:
-                hashed[held].append((keys, source.split))
-    for held, keys_and_splits in hashed.items():
-        agree_across_sources(keys_and_splits, held)
+        if not len(source.split):  # only its ready-made splits are left
+            raise InputError(
+                f"source {source.name}: cleaning has dropped every record of its train files, so "
+                f"there is nothing to train on; see {CLEANED / DROPPED} for examples with their "
+                "reasons, and loosen those keys of `clean`"
+            )
+        source.choose_method(prompt_keys.get(source.name))
+        if source.method != "position":
+            source.hold_out_by_hash()
+            hashed.append(source)
+    for held in (VALID, TEST):
+        _agree_across_sources([source for source in hashed if held in source.sizes], held)
+
+
+def _agree_across_sources(sources: list[TrainFiles], held: int) -> None:
+    """Put a key into `held` in all these sources if any of them has it there."""
+    if len(sources) < 2 or all(s.by_shares_alone and s.sizes == sources[0].sizes for s in sources):
+        return  # they agree already
+    chosen = sorted_together(keys[split == held] for s in sources for split, keys in s.keyed())
+    for source in sources:
+        for split, keys in source.keyed():
+            split[among(keys, chosen)] = held

@@ -36,9 +36,10 @@ def leave_out(
         for split in before[name]:
             if split not in table.splits_of(name):
                 raise InputError(
-                    f"source {name} has nothing left in {split} after dropping records "
-                    f"({', '.join(f'{n:,} {why}' for why, n in tally.dropped.items())}); remove "
-                    "the source, or change clean.dedup, clean.decontaminate or clean.ngram_words"
+                    f"source {name} has nothing left in {split}, because these records were "
+                    f"dropped: {', '.join(f'{n:,} {why}' for why, n in tally.dropped.items())}. "
+                    "Remove the source, or let it keep more by changing clean.dedup, "
+                    "clean.decontaminate or clean.ngram_words"
                 )
     return excerpts
 
@@ -54,7 +55,7 @@ def _find_unwanted(
     from tokenmill.pipeline.assign.duplicates import exact_duplicates, near_duplicates
 
     if sources := {name for name, clean in settings.items() if clean.dedup != "none"}:
-        yield exact_duplicates(table, sources)
+        yield exact_duplicates(table, sources, params)
     if sources := {name for name, clean in settings.items() if clean.dedup == "near"}:
         yield near_duplicates(table, sources, params)
     if benchmarks:

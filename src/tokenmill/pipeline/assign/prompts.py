@@ -104,7 +104,7 @@ class Prompts:
             yield ordered, count_distinct(ordered)
 
     def _column(self, name: str, source: str) -> Array:
-        return self.table.column(name, self.table.shards_of(source))
+        return self.table.columns.joined(name, self.table.shards_of(source))
 
 
 def largest_group(records: int, groups: int) -> int:

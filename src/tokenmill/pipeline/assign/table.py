@@ -1,22 +1,24 @@
-"""The split of every cleaned record in the corpus. It is held in memory, so it has no text."""
+"""The split of every cleaned record in the corpus. It takes one byte of memory for each."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterable, Iterator
+from itertools import product
 from pathlib import Path
 from typing import NamedTuple
 
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.arrays import Array, offsets_of, ranges
+from tokenmill.arrays import Array, places_by_value, ranges
 from tokenmill.format import SPLITS, TEST, VALID
 from tokenmill.params import Params
 from tokenmill.pipeline.assign.columns import CleanedColumns
+from tokenmill.pipeline.hashing.sets import BLOCK
 from tokenmill.shards.excerpts import Excerpt
 from tokenmill.shards.folders import CLEANED
 from tokenmill.shards.ledger import Tally
 from tokenmill.shards.outputs import Shard
-from tokenmill.shards.records import ASSIGNED_SCHEMA, LEFT_OUT, TRAIN_TEXT
+from tokenmill.shards.records import BORDER_COLUMNS, LEFT_OUT, TRAIN_TEXT
 from tokenmill.shards.tables import read_table, write_table
 
 # Where a split starts inside a record: the character, by the record's row and the split.
@@ -54,21 +56,52 @@ class Unwanted(NamedTuple):
 
 
 class SplitTable:
-    """A row for each record. `split` is the split of its first character, or LEFT_OUT."""
+    """A row for each record. `split` is the split of its first character, or LEFT_OUT.
+
+    All else about the records stays on disk, and `columns` reads it one shard at a time.
+    """
 
     def __init__(self, shards: list[Shard], params: Params) -> None:
-        self.shards, self.column = shards, CleanedColumns(shards, params).read
-        sizes = [read_table(shard.under(CLEANED)).num_rows for shard in shards]
-        self.offsets = offsets_of(sizes)
-        self.split = np.repeat(np.array([SPLITS.index(s.split) for s in shards], np.int8), sizes)
+        self.shards, self.columns = shards, CleanedColumns(shards, params)
+        self._rows: dict[Shard, slice] = {}
+        sliced: dict[int, int] = {}  # the first row of each sliced record, by its last so far
+        total = 0
+        for shard in shards:
+            starts = self.columns.read("starts", shard)
+            for row in (total + np.flatnonzero(~starts)).tolist():
+                sliced[row] = sliced.pop(row - 1, row - 1)
+            self._rows[shard] = slice(total, total + len(starts))
+            total += len(starts)
+        self.sliced_records = [slice(first, last + 1) for last, first in sliced.items()]
+        self.offsets = np.array([0, *(rows.stop for rows in self._rows.values())])
+        ready_made = np.array([SPLITS.index(shard.split) for shard in shards], np.int8)
+        self.split = np.repeat(ready_made, np.diff(self.offsets))
         self.borders: Borders = {}
-        self.starts = self.column("starts")  # false for a slice that continues a record
         # The rows of the copies that are cut like another document, which is split by position.
-        self.is_copy = np.zeros(len(self.split), bool)
+        self.is_copy = self.empty_mask()
         self.train_texts: dict[Shard, Path] = {}  # files with the column TRAIN_TEXT
 
-    def by_shard(self) -> Iterator[tuple[Shard, slice]]:
-        return zip(self.shards, map(slice, self.offsets, self.offsets[1:]), strict=True)
+    def empty_mask(self) -> Array:
+        """False for each row. Only those of its pages that are written to take memory."""
+        return np.zeros(len(self.split), bool)
+
+    def rows_in(self, shard: Shard) -> slice:
+        return self._rows[shard]
+
+    def by_shard(self, shards: Iterable[Shard] | None = None) -> Iterator[tuple[Shard, slice]]:
+        """Each of these shards, or of all, with its rows."""
+        return ((shard, self._rows[shard]) for shard in (self.shards if shards is None else shards))
+
+    def take(self, name: str, rows: Array) -> Array:
+        """The values of a column in these rows. There must be at least one."""
+        places = list(places_by_value(np.searchsorted(self.offsets, rows, "right") - 1))
+        values = np.concatenate(
+            [
+                self.columns.read(name, self.shards[n])[rows[own] - self.offsets[n]]
+                for n, own in places
+            ]
+        )
+        return values[np.argsort(np.concatenate([own for _, own in places]))]
 
     def locate(self, row: int) -> tuple[Shard, int]:
         """A row's shard, and its number there."""
@@ -83,9 +116,9 @@ class SplitTable:
     def shards_of(self, source: str) -> list[Shard]:
         return [shard for shard in self.shards if shard.source == source]
 
-    def document_keys(self, shards: list[Shard], unit: str) -> Array:
+    def document_keys(self, shard: Shard, unit: str) -> Array:
         """For each record, the key of its whole document. It does not depend on the unit."""
-        return self.column("key" if unit == "document" else "document_key", shards)
+        return self.columns.read("key" if unit == "document" else "document_key", shard)
 
     def rows_of(self, source: str, ready_made: str | None = None) -> slice:
         """The rows of a source, or of one of its ready-made splits. Ingest keeps them together."""
@@ -93,21 +126,27 @@ class SplitTable:
         found = [rows for s, rows in self.by_shard() if s.source == source and s.split in splits]
         return slice(found[0].start, found[-1].stop)
 
-    def shard_mask(self, test: Callable[[Shard], bool]) -> Array:
-        """A mask of the rows whose shard passes the test."""
-        return np.repeat([test(shard) for shard in self.shards], np.diff(self.offsets))
-
-    def in_split(self, split: int) -> Array:
-        """A mask of the rows that have any text in the split."""
-        found = self.split == split
-        found[[row for row, later in self.borders if later == split]] = True
+    def in_split(self, split: int, rows: slice) -> Array:
+        """A mask of those of these rows that have any text in the split."""
+        found = self.split[rows] == split
+        found[[row for row, later in self._borders_in(rows) if later == split]] = True
         return found
+
+    def _borders_in(self, rows: slice) -> Borders:
+        """The borders inside these rows, which are counted from the first of them."""
+        return {
+            (row - rows.start, later): character
+            for (row, later), character in self.borders.items()
+            if rows.start <= row < rows.stop
+        }
 
     def counts(self, rows: slice) -> Counter[int]:
         """For each split that has text of these records, the number of such records."""
-        split = self.split[rows]
-        counts = Counter({code: np.count_nonzero(split == code) for code in range(len(SPLITS))})
-        return counts + Counter(code for row, code in self.borders if rows.start <= row < rows.stop)
+        counts = Counter(later for _, later in self._borders_in(rows))
+        for start in range(rows.start, rows.stop, BLOCK):
+            split = self.split[start : min(start + BLOCK, rows.stop)]
+            counts.update({code: np.count_nonzero(split == code) for code in range(len(SPLITS))})
+        return +counts
 
     def splits_of(self, source: str) -> list[str]:
         return [SPLITS[code] for code in sorted(self.counts(self.rows_of(source)))]
@@ -116,37 +155,38 @@ class SplitTable:
         self.split[dropped] = LEFT_OUT
         self.borders = {place: at for place, at in self.borders.items() if not dropped[place[0]]}
 
-    def records_in(self, mask: Array) -> list[slice]:
-        """The rows of each record of the mask, which has either all slices of a record or none."""
-        lasts = np.flatnonzero(mask & np.append(self.starts[1:], True))
-        return RowRanges(np.flatnonzero(mask & self.starts), lasts + 1).slices()
+    def spread_over_slices(self, mask: Array) -> None:
+        """Add to the mask all slices of each record that has one in it."""
+        for rows in self.sliced_records:
+            mask[rows] = mask[rows].any()
 
-    def over_slices(self, combine: np.ufunc, values: Array) -> Array:
-        """Combine the values of each sliced record, and give the result to all its slices."""
-        rows = np.flatnonzero(~self.starts | ~np.append(self.starts[1:], True))
-        firsts, result = np.flatnonzero(self.starts[rows]), values.copy()
-        combined = combine.reduceat(values[rows], firsts, dtype=values.dtype)
-        result[rows] = np.repeat(combined, np.diff(firsts, append=len(rows)))
-        return result
+    def splits_of_record(self, rows: slice) -> list[int]:
+        """The splits that a record's rows have text in. A split comes once for each such row."""
+        places = product(range(rows.start, rows.stop), (VALID, TEST))
+        return self.split[rows].tolist() + [place[1] for place in places if place in self.borders]
 
-    def last_splits(self) -> Array:
-        """The split of each record's last character. A sliced record is taken as a whole."""
-        split = self.split.copy()
-        for row, later in self.borders:
-            split[row] = max(split[row], later)
-        return self.over_slices(np.maximum, split)
+    def cut_records(self) -> list[slice]:
+        """The rows of each record that lies in several splits."""
+        slices = {row for rows in self.sliced_records for row in range(rows.start, rows.stop)}
+        unsliced = [slice(row, row + 1) for row in {row for row, _ in self.borders} - slices]
+        sliced = [rows for rows in self.sliced_records if len(set(self.splits_of_record(rows))) > 1]
+        return sorted(unsliced + sliced)
 
     def in_several_splits(self) -> Array:
-        return self.last_splits() != self.over_slices(np.minimum, self.split)
+        """A mask of the rows of those records."""
+        found = self.empty_mask()
+        for rows in self.cut_records():
+            found[rows] = True
+        return found
 
     def write(self, folder: Path) -> None:
         for shard, rows in self.by_shard():
-            starts = {later: np.zeros(rows.stop - rows.start, np.int32) for later in (VALID, TEST)}
-            for (row, later), character in self.borders.items():
-                if rows.start <= row < rows.stop:
-                    starts[later][row - rows.start] = character
-            table = pa.table([self.split[rows], *starts.values()], schema=ASSIGNED_SCHEMA)
+            columns = {"split": self.split[rows]}
+            if borders := self._borders_in(rows):
+                starts = np.zeros((len(BORDER_COLUMNS), rows.stop - rows.start), np.int32)
+                for (row, later), character in borders.items():
+                    starts[later - VALID, row] = character
+                columns.update(zip(BORDER_COLUMNS, starts, strict=True))
             if shard in self.train_texts:
-                texts = read_table(self.train_texts[shard])[TRAIN_TEXT]
-                table = table.append_column(TRAIN_TEXT, texts)
-            write_table(shard.under(folder), table)
+                columns[TRAIN_TEXT] = read_table(self.train_texts[shard])[TRAIN_TEXT]
+            write_table(shard.under(folder), pa.table(columns))

@@ -1,5 +1,7 @@
 """The records of one source's train files, and the method by which they are split."""
 
+from collections.abc import Iterator
+
 import numpy as np
 
 from tokenmill.arrays import Array, run_starts
@@ -10,8 +12,9 @@ from tokenmill.pipeline.assign.by_hash import split_by_hash
 from tokenmill.pipeline.assign.by_label import read_labels, split_by_label
 from tokenmill.pipeline.assign.by_position import split_by_position
 from tokenmill.pipeline.assign.table import RowRanges, Sizes, SplitTable
-from tokenmill.pipeline.hashing.sets import count_distinct
+from tokenmill.pipeline.hashing.sets import among, count_distinct_up_to
 from tokenmill.shards.ledger import Tally
+from tokenmill.shards.outputs import Shard
 
 ENOUGH_GROUPS = 100
 # Whoever asks for `by: position` wants the source's very end, also if a short document in it has
@@ -34,76 +37,112 @@ class TrainFiles:
         self.asked = params.split.of(name).by
         self.method: str = self.asked  # the same, once `choose_method` has settled `auto`
         self.seed, stratify = params.split.seed % 2**64, params.split.of(name).stratify
+        self.prompt_keys: Array | None = None
         self.labels = None
         if stratify and stratify in source.keep:
             self.labels = read_labels(self.shards, list(source.keep).index(stratify))
 
-    def column(self, name: str) -> Array:
-        return self.table.column(name, self.shards)
+    @property
+    def by_shares_alone(self) -> bool:
+        """Whether a key's split follows from `sizes`, whatever other records the source has."""
+        return not self.labels and all(isinstance(size, float) for size in self.sizes.values())
 
-    def choose_method(self, prompt_keys: Array | None) -> Array | None:
-        """Settle `method` and `sizes`. Return the keys to hash, unless the method is `position`.
+    def _column(self, name: str) -> Array:
+        return self.table.columns.joined(name, self.shards)
+
+    def count_chars(self) -> int:
+        return sum(int(self.table.columns.read("chars", shard).sum()) for shard in self.shards)
+
+    def choose_method(self, prompt_keys: Array | None) -> None:
+        """Settle `method` and `sizes`.
 
         Unless the source is plain text, `prompt_keys` has a key for each of its records.
         """
+        self.prompt_keys = prompt_keys
         if self.asked == "position" and self.grouped:
             raise InputError(
-                f"split.by position would divide the groups of {self.name}; set it to document"
+                f"source {self.name} has a `group` column, and split.by: position would divide "
+                "its groups; set split.by to document"
             )
         if self.asked != "auto":
-            return None if self.asked == "position" else self._keys(self.asked, prompt_keys)
+            return
         # `auto` takes the first method that gives enough groups, also for the whole numbers asked.
         counted = sum(size for size in self.sizes.values() if isinstance(size, int))
+        enough = max(ENOUGH_GROUPS, counted + 1)
         for by in ("document", "unit") if self.may_cut else ("document",):
             if by == "document" and self.may_cut and not counted and self._has_few_documents():
                 continue  # with no need for the keys, which are slow to get for huge documents
-            self.method, keys = by, self._keys(by, prompt_keys)
-            groups = count_distinct(np.sort(keys))
-            if groups >= ENOUGH_GROUPS and groups > counted:
-                return keys
+            self.method = by
+            groups = count_distinct_up_to(enough, (keys for _, keys in self.keyed()))
+            if groups == enough:
+                return
             if not self.may_cut or groups > counted > 0:
                 # With so few groups, a share could come out empty. A count cannot.
                 self.sizes = {held: _as_count(size, groups) for held, size in self.sizes.items()}
-                return keys
+                return
         self.method = "position"
-        return None
 
     def _has_few_documents(self) -> bool:
-        return count_distinct(self.column("document")) < ENOUGH_GROUPS
+        documents = (self.table.columns.read("document", shard) for shard in self.shards)
+        return count_distinct_up_to(ENOUGH_GROUPS, documents) < ENOUGH_GROUPS
 
-    def _keys(self, by: str, prompt_keys: Array | None) -> Array:
-        """For each record, the hash of its group, or else of its prompt, document or unit."""
-        if self.grouped:
-            return self.column("group")
-        if prompt_keys is not None:
-            first = self.rows.start - self.table.rows_of(self.name).start
-            return prompt_keys[first : first + len(self.split)]
-        return self._document_keys() if by == "document" else self.column("key")
+    def keyed(self) -> Iterator[tuple[Array, Array]]:
+        """For each shard, a view of its records' splits, and the keys by which they are drawn:
+        the hash of each record's group, or else of its prompt, document or unit."""
+        first = self.table.rows_of(self.name).start
+        for shard, rows in self.table.by_shard(self.shards):
+            if self.grouped:
+                keys = self.table.columns.read("group", shard)
+            elif self.prompt_keys is not None:
+                keys = self.prompt_keys[rows.start - first : rows.stop - first]
+            elif self.method == "document":
+                keys = self.table.document_keys(shard, self.unit)
+            else:
+                keys = self.table.columns.read("key", shard)
+            yield self.table.split[rows], keys
 
-    def _document_keys(self) -> Array:
-        return self.table.document_keys(self.shards, self.unit)
-
-    def documents(self) -> tuple[Array, RowRanges]:
-        """The keys and the rows of the documents that may be copies."""
-        firsts = np.flatnonzero(run_starts(self.column("document")))
+    def documents(self, known: Array | None = None) -> tuple[Array, RowRanges]:
+        """The keys and the rows of the documents that may be copies. If `known` has some sorted
+        keys, only documents with one of those are returned."""
+        found = [
+            self._pieces(shard, rows, known) for shard, rows in self.table.by_shard(self.shards)
+        ]
+        documents, keys, chars, firsts, stops = map(np.concatenate, zip(*found, strict=True))
+        starts = np.flatnonzero(run_starts(documents))  # a sliced document has several pieces
         least = COPY_CHARS if self.asked == "position" else 0
-        wanted = np.add.reduceat(self.column("chars"), firsts) >= least
-        keys = self._document_keys()[firsts][wanted]
-        borders = np.append(firsts, len(self.split)) + self.rows.start
-        borders = borders.astype(np.min_scalar_type(self.rows.stop))
-        return keys, RowRanges(borders[:-1], borders[1:]).take(wanted)
+        wanted = np.add.reduceat(chars, starts) >= least
+        rows = RowRanges(firsts[starts], np.maximum.reduceat(stops, starts))
+        return keys[starts][wanted], rows.take(wanted)
 
-    def hold_out_by_hash(self, keys: Array) -> None:
+    def _pieces(self, shard: Shard, rows: slice, known: Array | None) -> list[Array]:
+        """For the piece of each document that a shard has: the document's id and key, and the
+        piece's length, first row and stop."""
+        documents, chars = self.table.columns.of(shard).read("document", "chars")
+        firsts = np.flatnonzero(run_starts(documents))
+        keys = self.table.document_keys(shard, self.unit)[firsts]
+        borders = np.append(firsts, len(documents)) + rows.start
+        pieces = [
+            documents[firsts],
+            keys,
+            np.add.reduceat(chars, firsts),
+            borders[:-1],
+            borders[1:],
+        ]
+        wanted = slice(None) if known is None else among(keys, known)
+        return [column[wanted] for column in pieces]
+
+    def hold_out_by_hash(self) -> None:
         if self.labels:
+            keys = np.concatenate([keys for _, keys in self.keyed()])
             self.split[:] = split_by_label(keys, self.labels, self.sizes, self.seed)
         else:
-            self.split[:] = split_by_hash(keys, self.sizes, self.seed)
+            split_by_hash(self.keyed, self.sizes, self.seed)
 
     def hold_out_end(self) -> None:
         """Split by position. Copies of other documents do not count towards the sizes."""
         is_own = ~self.table.is_copy[self.rows]
         if is_own.any():
-            chars, starts = self.column("chars") * is_own, self.table.starts[self.rows] & is_own
+            chars, starts = self._column("chars") * is_own, self._column("starts") & is_own
             cut_anywhere = self.may_cut and self.unit == "document"
             self.split[:], borders = split_by_position(chars, starts, self.sizes, cut_anywhere)
             for (row, held), character in borders.items():
@@ -119,20 +158,22 @@ class TrainFiles:
         present = self.table.counts(self.rows).keys()
         if TRAIN not in present:
             raise InputError(
-                f"source {self.name}: split.valid and split.test, by {self.method}, leave nothing "
-                f"to train on, of {self.table.starts[self.rows].sum():,} in all; lower them, or "
-                "choose a smaller clean.unit. A whole number counts documents, or those units. "
-                "Copies count as one, and so do the replies to one prompt"
+                f"source {self.name}: split.valid and split.test leave nothing to train on. They "
+                f"are taken by {self.method} from {self._column('starts').sum():,} records, and a "
+                "whole number counts the copies of a text, or the replies to a prompt, as one. "
+                "Lower them, or choose a smaller clean.unit to get more records"
             )
         for held in sorted(self.sizes.keys() - present):
             if self.labels:
                 raise InputError(
                     f"source {self.name}: split.stratify finds too few records of each label for "
-                    f"{SPLITS[held]}; set it to a column with fewer labels, or to null"
+                    f"{SPLITS[held]}, so that split would be empty; set split.stratify to a column "
+                    "with fewer different labels, or to null"
                 )
             raise InputError(
-                f"source {self.name}: the {SPLITS[held]} split, by {self.method}, comes out empty; "
-                f"set split.{SPLITS[held]} to a larger share, to a whole number, or to 0"
+                f"source {self.name}: split.{SPLITS[held]} is {self.sizes[held]}, and by "
+                f"{self.method} that leaves the {SPLITS[held]} split empty; set it to a larger "
+                f"share, to a whole number of documents, or to 0 for no {SPLITS[held]} split"
             )
 
 

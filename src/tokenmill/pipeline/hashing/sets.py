@@ -1,5 +1,7 @@
 """Set operations on long arrays of hashes, in little memory."""
 
+from collections.abc import Iterable
+
 import numpy as np
 
 from tokenmill.arrays import Array, run_starts
@@ -16,6 +18,35 @@ def distinct(values: Array) -> Array:
 def count_distinct(ordered: Array) -> int:
     """Equal values must lie together."""
     return int(np.count_nonzero(run_starts(ordered)))
+
+
+def sorted_together(parts: Iterable[Array]) -> Array:
+    """The hashes of all parts in one sorted array."""
+    hashes = np.concatenate([np.zeros(0, np.uint64), *parts])
+    hashes.sort()
+    return hashes
+
+
+def count_distinct_up_to(limit: int, parts: Iterable[Array]) -> int:
+    """How many different hashes the parts have, or `limit` as soon as that many have come."""
+    seen = np.zeros(0, np.uint64)
+    for part in parts:
+        if len(seen := distinct(np.concatenate([seen, part]))) >= limit:
+            return limit
+    return len(seen)
+
+
+def nth_lowest(n: int, parts: Iterable[Array]) -> np.uint64:
+    """The n-th lowest of the different hashes in the parts, or the highest if there are fewer.
+
+    >>> int(nth_lowest(2, np.array([[9, 3], [3, 5]], np.uint64)))
+    5
+    """
+    lowest = np.zeros(0, np.uint64)
+    for part in parts:
+        lower = part[part < lowest[-1]] if len(lowest) == n else part
+        lowest = distinct(np.concatenate([lowest, lower]))[:n]
+    return lowest[-1]
 
 
 def first_places(*columns: Array) -> Array:
