@@ -13,6 +13,7 @@ from tokenmill.shards.folders import CLEANED, INGESTED
 from tokenmill.shards.outputs import Shard
 from tokenmill.shards.tables import read_table
 
+Slices = list[tuple[Shard, int]]  # of one record: each one's shard, and its row there
 # The rows from a first one up to a stop, and the values that replace theirs, by column.
 Replacement = tuple[int, int, dict[str, int]]
 Replacements = dict[Shard, list[Replacement]]
@@ -37,6 +38,7 @@ class ShardColumns(msgspec.Struct, frozen=True):
 class CleanedColumns:
     def __init__(self, shards: list[Shard], params: Params) -> None:
         self.shards, self.params = shards, params
+        self.sizes, self.sliced_records = _sizes_and_slices(shards, CLEANED)
 
     def of(self, shard: Shard) -> ShardColumns:
         """These have all columns but `document_key`, which is slow to get for huge documents."""
@@ -55,7 +57,7 @@ class CleanedColumns:
     @cached_property
     def _hashes_of_sliced_records(self) -> Replacements:
         found: Replacements = defaultdict(list)
-        if records := _sliced(self.shards, CLEANED):
+        if records := self.sliced_records:
             from tokenmill.pipeline.assign.sliced import record_hashes  # slow to import
 
             for slices, hashes in zip(records, record_hashes(records, self.params), strict=True):
@@ -67,7 +69,7 @@ class CleanedColumns:
     def _keys_of_sliced_documents(self) -> Replacements:
         found: Replacements = defaultdict(list)
         in_units = [s for s in self.shards if self.params.clean.of(s.source).unit != "document"]
-        if documents := _sliced(in_units, INGESTED):
+        if documents := _sizes_and_slices(in_units, INGESTED)[1]:
             from tokenmill.pipeline.assign.sliced import document_keys
 
             for slices, key in zip(documents, document_keys(documents, self.params), strict=True):
@@ -78,14 +80,16 @@ class CleanedColumns:
         return found
 
 
-def _sliced(shards: list[Shard], folder: Path) -> list[list[tuple[Shard, int]]]:
-    """For each sliced record in the folder, the shard and the row of each of its slices."""
-    records: list[list[tuple[Shard, int]]] = []
+def _sizes_and_slices(shards: list[Shard], folder: Path) -> tuple[list[int], list[Slices]]:
+    """The number of rows of each shard in the folder, and the slices of each sliced record."""
+    sizes = []
+    records: list[Slices] = []
     for shard in shards:
         table = read_table(shard.under(folder))
         starts, ends = numbers(table["starts"]), numbers(table["ends"])
+        sizes.append(len(table))
         for row in np.flatnonzero(~(starts & ends)).tolist():
             if starts[row]:
                 records.append([])
             records[-1].append((shard, row))
-    return records
+    return sizes, records

@@ -33,6 +33,11 @@ def hold_out(
     for source in to_split:
         source.refuse_empty()
         source.note_missing_labels(tallies[source.name])
+    table.is_split_by_text = (
+        not methods
+        and all(shard.split == "train" for shard in table.shards)
+        and all(s.is_drawn_by_text and s.sizes.keys() == to_split[0].sizes.keys() for s in to_split)
+    )
     return methods | {source.name: source.method for source in to_split}
 
 

@@ -1,11 +1,11 @@
 """Count each split's records, and report the held-out ones that an earlier split also has.
 
 Only the hashes of the held-out records are held in memory. Those of train are looked up in them,
-one shard at a time.
+a few shards at a time.
 """
 
 import math
-from collections import Counter
+from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from functools import partial
 from itertools import combinations
@@ -24,6 +24,7 @@ from tokenmill.shards.ledger import IN_SPLIT, OVERLAP, Shared, Tally
 from tokenmill.shards.records import LEFT_OUT
 
 EARLIER, HELD_OUT = (TRAIN, VALID), (VALID, TEST)
+BATCH_HASHES = 1 << 20
 # How many records overlap, by their source, the earlier split, and their own split.
 Overlaps = Counter[tuple[str, int, int]]
 
@@ -58,7 +59,8 @@ def report_overlap(
                 text = OVERLAP.format(split=SPLITS[held], what=what, earlier=SPLITS[earlier])
                 tallies[name].note(text, overlaps[name, earlier, held])
 
-    note("text", _same_text(table), tallies)
+    if not table.is_split_by_text:
+        note("text", _same_text(table), tallies)
     units = {name: params.clean.of(name).unit for name in tallies if name not in prompts.rows}
     if len(set(units.values())) > 1:
         note("document in another unit", _same_document(table, units), units)
@@ -102,11 +104,23 @@ def _also_in(earlier: Iterable[Hashes], held_out: list[Hashes]) -> dict[int, Arr
     wanted = sorted_together(column for part in held_out for column in part.columns)
     wanted = wanted[np.searchsorted(wanted, np.uint64(0), "right") :]
     found = {split: np.zeros(len(wanted), bool) for split in EARLIER}
-    for part in earlier if len(wanted) else []:
-        hashes = sorted_together(part.columns)  # a search in order stays in the CPU's cache
+    for split, hashes in _in_sorted_batches(earlier) if len(wanted) else []:
         places = np.minimum(np.searchsorted(wanted, hashes), len(wanted) - 1)
-        found[part.split][places[wanted[places] == hashes]] = True
+        found[split][places[wanted[places] == hashes]] = True
     return {split: wanted[mask] for split, mask in found.items()}
+
+
+def _in_sorted_batches(parts: Iterable[Hashes]) -> Iterator[tuple[int, Array]]:
+    """A search for many hashes in order stays in the CPU's cache, and is several times faster."""
+    waiting: dict[int, list[Array]] = defaultdict(list)
+    counts = Counter[int]()
+    for _, split, columns in parts:
+        waiting[split] += columns
+        counts[split] += sum(map(len, columns))
+        if counts[split] >= BATCH_HASHES:
+            yield split, sorted_together(waiting.pop(split))
+            del counts[split]
+    yield from ((split, sorted_together(columns)) for split, columns in waiting.items())
 
 
 def _count(held_out: list[Hashes], shared: dict[int, Array]) -> Overlaps:

@@ -12,6 +12,7 @@ import pyarrow as pa
 
 from tokenmill.arrays import items, unlist, utf8
 from tokenmill.params import CleanParams, Params
+from tokenmill.pipeline.assign.columns import Slices
 from tokenmill.pipeline.clean.boilerplate import boilerplate_file
 from tokenmill.pipeline.clean.shard import edit_documents
 from tokenmill.pipeline.hashing.hashes import RunningHash
@@ -20,11 +21,8 @@ from tokenmill.pipeline.hashing.minhash import SIGNATURE_COLUMNS, signatures
 from tokenmill.runner.jobs import Job, run_jobs
 from tokenmill.shards.folders import CLEANED, INGESTED
 from tokenmill.shards.ingested import read_ingested
-from tokenmill.shards.outputs import Shard
 from tokenmill.shards.records import RecordFiles, read_records
 from tokenmill.shards.tables import read_table
-
-Slices = list[tuple[Shard, int]]  # of one record: each one's shard, and its row there
 
 
 def record_hashes(records: list[Slices], params: Params) -> list[dict[str, int]]:

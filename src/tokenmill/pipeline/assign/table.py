@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from functools import cached_property
 from itertools import product
 from pathlib import Path
 from typing import NamedTuple
@@ -9,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.arrays import Array, places_by_value, ranges
+from tokenmill.arrays import Array, offsets_of, places_by_value, ranges
 from tokenmill.format import SPLITS, TEST, VALID
 from tokenmill.params import Params
 from tokenmill.pipeline.assign.columns import CleanedColumns
@@ -63,23 +64,23 @@ class SplitTable:
 
     def __init__(self, shards: list[Shard], params: Params) -> None:
         self.shards, self.columns = shards, CleanedColumns(shards, params)
-        self._rows: dict[Shard, slice] = {}
-        sliced: dict[int, int] = {}  # the first row of each sliced record, by its last so far
-        total = 0
-        for shard in shards:
-            starts = self.columns.read("starts", shard)
-            for row in (total + np.flatnonzero(~starts)).tolist():
-                sliced[row] = sliced.pop(row - 1, row - 1)
-            self._rows[shard] = slice(total, total + len(starts))
-            total += len(starts)
-        self.sliced_records = [slice(first, last + 1) for last, first in sliced.items()]
-        self.offsets = np.array([0, *(rows.stop for rows in self._rows.values())])
+        self.offsets = offsets_of(self.columns.sizes)
+        offsets = self.offsets.tolist()
+        self._rows = dict(zip(shards, map(slice, offsets, offsets[1:]), strict=True))
+        self.sliced_records = []  # the rows of each
+        for slices in self.columns.sliced_records:
+            rows = [self._rows[shard].start + row for shard, row in slices]
+            self.sliced_records.append(slice(rows[0], rows[-1] + 1))
         ready_made = np.array([SPLITS.index(shard.split) for shard in shards], np.int8)
-        self.split = np.repeat(ready_made, np.diff(self.offsets))
+        self.split = np.repeat(ready_made, self.columns.sizes)
         self.borders: Borders = {}
-        # The rows of the copies that are cut like another document, which is split by position.
-        self.is_copy = self.empty_mask()
+        self.is_split_by_text = False  # whether the same text is sure to have the same split
         self.train_texts: dict[Shard, Path] = {}  # files with the column TRAIN_TEXT
+
+    @cached_property
+    def is_copy(self) -> Array:
+        """A mask of the copies that are cut like another document, which is split by position."""
+        return self.empty_mask()
 
     def empty_mask(self) -> Array:
         """False for each row. Only those of its pages that are written to take memory."""

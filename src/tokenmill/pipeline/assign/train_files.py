@@ -47,6 +47,12 @@ class TrainFiles:
         """Whether a key's split follows from `sizes`, whatever other records the source has."""
         return not self.labels and all(isinstance(size, float) for size in self.sizes.values())
 
+    @property
+    def is_drawn_by_text(self) -> bool:
+        """Whether each record's split is drawn by the hash of its own text."""
+        is_unit = self.method == "unit" or self.method == self.unit == "document"
+        return is_unit and not self.grouped and self.prompt_keys is None
+
     def _column(self, name: str) -> Array:
         return self.table.columns.joined(name, self.shards)
 
@@ -103,33 +109,28 @@ class TrainFiles:
 
     def documents(self, known: Array | None = None) -> tuple[Array, RowRanges]:
         """The keys and the rows of the documents that may be copies. If `known` has some sorted
-        keys, only documents with one of those are returned."""
-        found = [
-            self._pieces(shard, rows, known) for shard, rows in self.table.by_shard(self.shards)
-        ]
+        keys, only the documents that have one of those are returned."""
+        least = COPY_CHARS if self.asked == "position" else 0
+        found = (self._pieces(shard, least, known) for shard in self.shards)
         documents, keys, chars, firsts, stops = map(np.concatenate, zip(*found, strict=True))
         starts = np.flatnonzero(run_starts(documents))  # a sliced document has several pieces
-        least = COPY_CHARS if self.asked == "position" else 0
         wanted = np.add.reduceat(chars, starts) >= least
         rows = RowRanges(firsts[starts], np.maximum.reduceat(stops, starts))
         return keys[starts][wanted], rows.take(wanted)
 
-    def _pieces(self, shard: Shard, rows: slice, known: Array | None) -> list[Array]:
-        """For the piece of each document that a shard has: the document's id and key, and the
-        piece's length, first row and stop."""
+    def _pieces(self, shard: Shard, least: int, known: Array | None) -> list[Array]:
+        """What a shard has of those documents: each piece's document, key, length, first row and
+        stop."""
         documents, chars = self.table.columns.of(shard).read("document", "chars")
         firsts = np.flatnonzero(run_starts(documents))
         keys = self.table.document_keys(shard, self.unit)[firsts]
-        borders = np.append(firsts, len(documents)) + rows.start
-        pieces = [
-            documents[firsts],
-            keys,
-            np.add.reduceat(chars, firsts),
-            borders[:-1],
-            borders[1:],
-        ]
-        wanted = slice(None) if known is None else among(keys, known)
-        return [column[wanted] for column in pieces]
+        lengths = np.add.reduceat(chars, firsts)
+        wanted = lengths >= least
+        wanted[:1] = wanted[-1:] = True  # other shards may have more of these two
+        if known is not None:
+            wanted &= among(keys, known)
+        rows = np.append(firsts, len(documents)) + self.table.rows_in(shard).start
+        return [c[wanted] for c in (documents[firsts], keys, lengths, rows[:-1], rows[1:])]
 
     def hold_out_by_hash(self) -> None:
         if self.labels:
