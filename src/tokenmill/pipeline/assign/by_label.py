@@ -35,7 +35,7 @@ def read_labels(shards: list[Shard], column: int) -> Labels:
     code_of: dict[str, int] = {}
     counts, codes = [], []
     for shard in shards:
-        cells, offsets = unlist(read_table(shard.under(CLEANED))["kept"])
+        cells, offsets = unlist(read_table(shard.under(CLEANED), ["kept"])["kept"])
         encoded = cells.take(offsets[:-1] + column).dictionary_encode()
         names = [_names(cell) for cell in encoded.dictionary.to_pylist()]
         own = np.array([code_of.setdefault(n, len(code_of)) for cell in names for n in cell], int)

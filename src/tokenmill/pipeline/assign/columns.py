@@ -11,7 +11,7 @@ from tokenmill.arrays import Array, numbers
 from tokenmill.params import Params
 from tokenmill.shards.folders import CLEANED, INGESTED
 from tokenmill.shards.outputs import Shard
-from tokenmill.shards.tables import read_table
+from tokenmill.shards.tables import read_column, read_table
 
 Slices = list[tuple[Shard, int]]  # of one record: each one's shard, and its row there
 # The rows from a first one up to a stop, and the values that replace theirs, by column.
@@ -26,9 +26,8 @@ class ShardColumns(msgspec.Struct, frozen=True):
     replacements: list[Replacement]
 
     def read(self, *names: str) -> list[Array]:
-        table = read_table(self.path)
-        # A copy lets go of the file, so that its pages do not stay mapped.
-        columns = {name: numbers(table[name]).copy() for name in names}
+        table = read_table(self.path, names)
+        columns = {name: numbers(table[name]).copy() for name in names}  # a copy is writable
         for first, stop, values in self.replacements:
             for name in columns.keys() & values.keys():
                 columns[name][first:stop] = values[name]
@@ -74,7 +73,7 @@ class CleanedColumns:
 
             for slices, key in zip(documents, document_keys(documents, self.params), strict=True):
                 for shard, row in slices:
-                    origin = numbers(read_table(shard.under(CLEANED))["origin"])
+                    origin = read_column(shard.under(CLEANED), "origin")
                     first, stop = np.searchsorted(origin, [row, row + 1]).tolist()
                     found[shard].append((first, stop, {"document_key": key}))
         return found
@@ -85,7 +84,7 @@ def _sizes_and_slices(shards: list[Shard], folder: Path) -> tuple[list[int], lis
     sizes = []
     records: list[Slices] = []
     for shard in shards:
-        table = read_table(shard.under(folder))
+        table = read_table(shard.under(folder), ["starts", "ends"])
         starts, ends = numbers(table["starts"]), numbers(table["ends"])
         sizes.append(len(table))
         for row in np.flatnonzero(~(starts & ends)).tolist():

@@ -30,7 +30,7 @@ def write_ngrams(label: str, shards: list[RecordFiles], scratch: Path, params: P
     for name in ("ngrams", "openings"):
         hashes = np.concatenate([_read(folder / name).copy() for folder in folders])
         hashes.sort()
-        write_table(scratch / "known" / name, pa.table({"hash": hashes}))
+        write_table(scratch / "known" / name, pa.table({"hash": hashes}), compressed=False)
     return scratch / "known"
 
 

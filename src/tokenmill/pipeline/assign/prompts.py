@@ -55,7 +55,7 @@ class Prompts:
         """Each record's shortest prompt that is not too common, or else its longest."""
         chosen = [np.zeros(0, np.uint64)]
         for shard in (shard for name in self.rows for shard in self.table.shards_of(name)):
-            values, offsets = unlist(read_table(shard.under(CLEANED))["prompts"])
+            values, offsets = unlist(read_table(shard.under(CLEANED), ["prompts"])["prompts"])
             usable = ~among(prompts := numbers(values), self._common)
             usable[offsets[1:] - 1] = True
             places = np.flatnonzero(usable)

@@ -31,7 +31,8 @@ def record_hashes(records: list[Slices], params: Params) -> list[dict[str, int]]
     found = run_jobs("hash sliced records", hash_record, jobs, params.run, memo=False)
     for slices, hashes in zip(records, found, strict=True):
         if params.clean.of(slices[0][0].source).dedup == "near":
-            minima = [items(read_table(s.under(CLEANED))["minima"][n : n + 1]) for s, n in slices]
+            cells = (read_table(s.under(CLEANED), ["minima"])[n : n + 1] for s, n in slices)
+            minima = [items(cell["minima"]) for cell in cells]
             signature = signatures(np.min(minima, axis=0)[:, None])[:, 0]
             hashes.update(zip(SIGNATURE_COLUMNS, signature.tolist(), strict=True))
     return found

@@ -95,14 +95,11 @@ class SplitTable:
 
     def take(self, name: str, rows: Array) -> Array:
         """The values of a column in these rows. There must be at least one."""
-        places = list(places_by_value(np.searchsorted(self.offsets, rows, "right") - 1))
-        values = np.concatenate(
-            [
-                self.columns.read(name, self.shards[n])[rows[own] - self.offsets[n]]
-                for n, own in places
-            ]
-        )
-        return values[np.argsort(np.concatenate([own for _, own in places]))]
+        places, values = [], []
+        for n, own in places_by_value(np.searchsorted(self.offsets, rows, "right") - 1):
+            places.append(own)
+            values.append(self.columns.read(name, self.shards[n])[rows[own] - self.offsets[n]])
+        return np.concatenate(values)[np.argsort(np.concatenate(places))]
 
     def locate(self, row: int) -> tuple[Shard, int]:
         """A row's shard, and its number there."""
@@ -111,7 +108,7 @@ class SplitTable:
 
     def place(self, row: int) -> str:
         shard, own = self.locate(row)
-        records = read_table(shard.under(CLEANED))
+        records = read_table(shard.under(CLEANED), ["file", "line"])
         return f"{records['file'][own].as_py()}:{records['line'][own]} of source {shard.source}"
 
     def shards_of(self, source: str) -> list[Shard]:
