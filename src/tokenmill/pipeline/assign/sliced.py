@@ -28,7 +28,7 @@ from tokenmill.shards.tables import read_table
 def record_hashes(records: list[Slices], params: Params) -> list[dict[str, int]]:
     """The `hash` and `key` of each cleaned record, and its signature if it has one."""
     jobs = [Job(([(RecordFiles.of(shard), row) for shard, row in slices],)) for slices in records]
-    found = run_jobs("hash sliced records", hash_record, jobs, params.run, memo=False)
+    found = run_jobs("hash sliced records", hash_record, jobs, params.run)
     for slices, hashes in zip(records, found, strict=True):
         if params.clean.of(slices[0][0].source).dedup == "near":
             cells = (read_table(s.under(CLEANED), ["minima"])[n : n + 1] for s, n in slices)
@@ -44,7 +44,7 @@ def document_keys(documents: list[Slices], params: Params) -> list[int]:
     for slices in documents:
         rows, first = [(shard.under(INGESTED), row) for shard, row in slices], slices[0][0]
         jobs.append(Job((rows, params.clean.of(first.source), boilerplate_file(first, params))))
-    return run_jobs("hash sliced documents", hash_document, jobs, params.run, memo=False)
+    return run_jobs("hash sliced documents", hash_document, jobs, params.run)
 
 
 def hash_record(_: Path, slices: list[tuple[RecordFiles, int]]) -> dict[str, int]:
