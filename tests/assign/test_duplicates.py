@@ -186,7 +186,7 @@ def test_the_export_has_what_stayed_though_whole_shards_went(project):
 
 def test_a_source_of_nothing_but_copies_is_an_error(project):
     project.source("a.jsonl", ["x"]).source("b.jsonl", ["x"])
-    with pytest.raises(InputError, match=r"source b has nothing left in train.*1 duplicates"):
+    with pytest.raises(InputError, match=r"source b has nothing left in train.*1 duplicate\)"):
         assigned(project, clean=EXACT)
 
 

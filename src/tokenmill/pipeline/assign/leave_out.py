@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from contextlib import ExitStack
 
-from tokenmill.errors import InputError
+from tokenmill.errors import InputError, counted
 from tokenmill.params import Params
 from tokenmill.pipeline.assign.table import SplitTable, Unwanted
 from tokenmill.shards.excerpts import Excerpt, first_excerpts
@@ -35,9 +35,9 @@ def leave_out(
     for name, tally in tallies.items():
         for split in before[name]:
             if split not in table.splits_of(name):
+                dropped = ", ".join(counted(count, why) for why, count in tally.dropped.items())
                 raise InputError(
-                    f"source {name} has nothing left in {split}, because these records were "
-                    f"dropped: {', '.join(f'{n:,} {why}' for why, n in tally.dropped.items())}. "
+                    f"source {name} has nothing left in {split} (dropped: {dropped}). "
                     "Remove the source, or let it keep more by changing clean.dedup, "
                     "clean.decontaminate or clean.ngram_words"
                 )

@@ -1,4 +1,4 @@
-"""Find the record that each record is a copy of, in jobs whose memory the corpus does not affect.
+"""Find the original of each copy, in jobs that each need a bounded amount of memory.
 
 A record has one hash for exact copies, or one for each band of its signature for near copies. Of
 the records that have a hash, the best is the first of those with the lowest rank.
@@ -125,8 +125,9 @@ def sort_batch(folder: Path, search: Search, batch: int, shards: list[ShardColum
     ranks = search.load(batch, "ranks")
     signatures, filled = np.empty((len(ranks), len(search.columns)), "<u8"), 0
     for shard in shards:
-        columns = shard.read(*search.columns)
-        np.stack(columns, 1, out=signatures[filled : (filled := filled + len(columns[0]))])
+        own = np.column_stack(shard.read(*search.columns))
+        signatures[filled : filled + len(own)] = own
+        filled += len(own)
     if search.threshold is not None:
         np.save(folder / "signatures", signatures)
     rows = np.flatnonzero(ranks != NONE)

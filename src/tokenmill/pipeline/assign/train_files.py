@@ -5,7 +5,7 @@ from collections.abc import Iterator
 import numpy as np
 
 from tokenmill.arrays import Array, run_starts
-from tokenmill.errors import InputError
+from tokenmill.errors import InputError, counted
 from tokenmill.format import SPLITS, TRAIN
 from tokenmill.params import Params
 from tokenmill.pipeline.assign.by_hash import split_by_hash
@@ -73,16 +73,16 @@ class TrainFiles:
         if self.asked != "auto":
             return
         # `auto` takes the first method that gives enough groups, also for the whole numbers asked.
-        counted = sum(size for size in self.sizes.values() if isinstance(size, int))
-        enough = max(ENOUGH_GROUPS, counted + 1)
+        count = sum(size for size in self.sizes.values() if isinstance(size, int))
+        enough = max(ENOUGH_GROUPS, count + 1)
         for by in ("document", "unit") if self.may_cut else ("document",):
-            if by == "document" and self.may_cut and not counted and self._has_few_documents():
+            if by == "document" and self.may_cut and not count and self._has_few_documents():
                 continue  # with no need for the keys, which are slow to get for huge documents
             self.method = by
             groups = count_distinct_up_to(enough, (keys for _, keys in self.keyed()))
             if groups == enough:
                 return
-            if not self.may_cut or groups > counted > 0:
+            if not self.may_cut or groups > count > 0:
                 # With so few groups, a share could come out empty. A count cannot.
                 self.sizes = {held: _as_count(size, groups) for held, size in self.sizes.items()}
                 return
@@ -158,11 +158,12 @@ class TrainFiles:
     def refuse_empty(self) -> None:
         present = self.table.counts(self.rows).keys()
         if TRAIN not in present:
+            records = counted(int(self._column("starts").sum()), "records")
             raise InputError(
                 f"source {self.name}: split.valid and split.test leave nothing to train on. They "
-                f"are taken by {self.method} from {self._column('starts').sum():,} records, and a "
-                "whole number counts the copies of a text, or the replies to a prompt, as one. "
-                "Lower them, or choose a smaller clean.unit to get more records"
+                f"are taken by {self.method} from {records}, and a whole number counts the copies "
+                "of a text, or the replies to a prompt, as one. Lower them, or choose a smaller "
+                "clean.unit to get more records"
             )
         for held in sorted(self.sizes.keys() - present):
             if self.labels:
