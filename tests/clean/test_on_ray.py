@@ -36,7 +36,7 @@ def test_every_cleaning_step_gives_the_local_bytes(project):
     clean = {"boilerplate": True, "mask": ["email"], "languages": ["en"], "dedup": "exact"}
     project.set(clean=clean | {"contaminated": "remove_lines"}, split={"stratify": "label"})
     project.build(vocab={"type": "byte"}, window={"context_length": 512})
-    for done in ("of boilerplate", "in language de", "duplicates", "removed for overlapping"):
+    for done in ("of boilerplate", "in language de", "1 duplicate", "removed for overlapping"):
         assert done in " ".join(project.said)
 
     def outputs():
