@@ -14,6 +14,12 @@ from tokenmill.shards.folders import ASSIGNED, CLEANED
 from tokenmill.shards.ledger import Tally
 from tokenmill.shards.outputs import Assigned, Assignment, Sharded
 
+SAID = {
+    "position": "split by position, so a record may be cut and count in several splits",
+    "ready-made": "ready-made splits",
+    "none": "",
+}
+
 
 def main(params: Params) -> str:
     cleaned = Sharded.read(CLEANED)
@@ -34,7 +40,8 @@ def main(params: Params) -> str:
     assignments = {name: Assignment(methods[name], table.splits_of(name)) for name in exported}
     output = Assigned(shards, cleaned.ledger | {"assign": tallies}, assignments)
     output.write(ASSIGNED)
-    return f"{output.summary()}; split by {', '.join(sorted(set(methods.values())))}"
+    how = [SAID.get(method, f"split by {method}") for method in sorted(set(methods.values()))]
+    return "; ".join([output.summary(), *filter(None, how)])
 
 
 if __name__ == "__main__":
