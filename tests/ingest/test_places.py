@@ -90,7 +90,9 @@ def test_a_file_that_changes_after_ingest_is_refused(ingest, project, change):
     ingest({"a.jsonl": jsonl(ROWS)})
     file = project.root / "data/raw/a.jsonl"
     file.write_bytes(change(file.read_bytes())) if change else file.unlink()
-    with pytest.raises(InputError, match=r"a\.jsonl .* changed or gone since it was ingested"):
+    with pytest.raises(
+        InputError, match=r"^\S+/a\.jsonl has changed or gone since it was ingested"
+    ):
         read_ingested(*shards(project))
 
 
@@ -106,3 +108,34 @@ def test_dvc_rebuilds_after_an_edit_that_moves_no_line_and_after_a_move(project)
 
     shutil.move(project.root / "data/raw", project.root / "moved")
     assert exported(sources={"s": {"path": "moved/s.jsonl"}}, clean={"min_chars": 1}) == edited
+
+
+def test_the_error_names_only_files_that_are_read_again(ingest, project):
+    ingest({"a.txt": "stored", "b.jsonl": jsonl(ROWS[:9]), "c.jsonl": jsonl(ROWS[9:])})
+    (project.root / "data/raw/c.jsonl").unlink()
+    with pytest.raises(InputError, match=r"from \S+b\.jsonl to \S+c\.jsonl .* unfreeze ingest@s`"):
+        read_ingested(*shards(project))
+
+
+PAGES = ["\n".join([text, "A line that every page has, to sell you something", text[::-1]]) for text in prose(60, words=40)]  # fmt: skip
+
+
+@pytest.mark.parametrize(
+    ("settings", "clean"),
+    [
+        ({"keep": ["n"], "ignore": ["title"]}, {"dedup": "near"}),
+        ({"field": "text"}, {"boilerplate": True}),
+        ({"field": "text", "shard_bytes": 4096}, {"unit": "line", "dedup": "exact"}),
+    ],
+    ids=["keep", "boilerplate", "lines and slices"],
+)
+def test_the_export_is_the_same_as_if_all_texts_were_stored(project, monkeypatch, settings, clean):
+    texts = [*PAGES[:30], "short", "\n".join(PAGES[40:]), *PAGES[25:40]]
+    rows = [{"n": n, "title": "x", "text": text} for n, text in enumerate(texts)]
+    monkeypatch.setattr("tokenmill.pipeline.ingest.input_file.CHUNK_BYTES", 2000)
+    project.source("s.jsonl", rows, **settings).set(run={"workers": 1, "memo_gb": 0})
+    project.set(clean=clean, vocab={"type": "byte"}, window={"too_long": "keep_start"})
+    with_places, few = project.build().exported_bytes(), len(stored(project))
+    monkeypatch.setattr("tokenmill.pipeline.ingest.places.MIN_CHARS", 10**9)
+    assert project.build().exported_bytes() == with_places
+    assert few < len(stored(project)) / 2

@@ -14,7 +14,7 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.arrays import lists, numbers, unlist, utf8, with_columns
+from tokenmill.arrays import Array, lists, numbers, unlist, utf8, with_columns
 from tokenmill.errors import InputError
 from tokenmill.format import digest
 from tokenmill.shards.folders import INGESTED, write_json
@@ -35,17 +35,18 @@ BATCH_TEXTS = 128  # few enough that their Python strings stay in the CPU's cach
 
 def write_source_folder(shards: Path, source_path: Path) -> None:
     folder = source_path if source_path.is_dir() else source_path.parent
-    write_json(shards / FOLDER_FILE, str(folder))
+    write_json(shards / FOLDER_FILE, folder.as_posix())
 
 
 def write_ingested(path: Path, documents: pa.Table) -> None:
     """`documents` has the columns of INGESTED_SCHEMA and of PLACE_SCHEMA."""
-    if not (has_place := numbers(documents["line_bytes"]) > 0).any():
-        return write_table(path, documents.drop_columns(PLACE_SCHEMA.names))
+    if not (has_place := _has_place(documents)).any():
+        write_table(path, documents.drop_columns(PLACE_SCHEMA.names))
+        return
     texts, offsets = unlist(documents["texts"])  # of plain text, which has one part
     others = texts.take(pa.array(np.arange(len(texts)), mask=has_place))
     stored = with_columns(documents, texts=lists(others, offsets))
-    return write_table(path, stored.replace_schema_metadata({"texts": _digest(texts)}))
+    write_table(path, stored.replace_schema_metadata({"texts": _digest(texts)}))
 
 
 def read_ingested(path: Path) -> pa.Table:
@@ -61,17 +62,29 @@ def read_ingested(path: Path) -> pa.Table:
     except (FileNotFoundError, msgspec.DecodeError, UnicodeError, LookupError, TypeError):
         is_same = False
     if not is_same:
-        first = folder / stored["file"][0].as_py()
-        raise InputError(
-            f"{first} or a file after it has changed or gone since it was ingested. The later "
-            "stages read its text again, so keep it in place, and run `dvc repro`"
-        )
+        raise _changed_since_ingest(stored, folder, source=path.parent.name)
     documents = stored.drop_columns(PLACE_SCHEMA.names)
     return with_columns(documents, texts=lists(texts, np.arange(len(texts) + 1)))
 
 
+def _has_place(documents: pa.Table) -> Array:
+    return numbers(documents["line_bytes"]) > 0
+
+
+def _changed_since_ingest(stored: pa.Table, folder: Path, source: str) -> InputError:
+    """The digest covers the whole shard, so it does not tell which of the files has changed."""
+    names = stored["file"].filter(_has_place(stored))
+    first, last = folder / names[0].as_py(), folder / names[-1].as_py()
+    which = first if first == last else f"one of the files from {first} to {last}"
+    return InputError(
+        f"{which} has changed or gone since it was ingested, and the later stages read its text "
+        f"again. Put it back as it was, or run `dvc repro` to ingest {source} anew. If that stage "
+        f"is frozen, run `dvc unfreeze ingest@{source}` first"
+    )
+
+
 def _texts(stored: pa.Table, folder: Path) -> pa.StringArray:
-    has_place = numbers(stored["line_bytes"]) > 0
+    has_place = _has_place(stored)
     reread, batches = _reread(stored.filter(has_place), folder), []
     while batch := list(islice(reread, BATCH_TEXTS)):
         batches.append(pa.array(batch, pa.string()))
