@@ -149,3 +149,12 @@ def test_batches_by_length_need_the_index_that_restores_the_order(project):
     batches = corpus.loader("predict", 2, by_length=True, index=True)
     order = torch.cat([batch["index"] for batch in batches]).tolist()
     assert predicted(corpus, by_length=True) == [texts[n] for n in order] != texts
+
+
+def test_the_examples_of_predict_are_not_added_to_the_tokens_of_train(project):
+    build(project, "json", [["x", LONG]], {"too_long": "keep_start"})
+    tally = project.manifest["ledger"]["window"]["a"]
+    assert (tally["unit"], tally["came"], tally["kept"]) == ("tokens", 10, 10)  # "some text<eos>"
+    assert (tally["notes"]["examples in predict"], tally["notes"]["examples cut short"]) == (2, 1)
+    with pytest.raises(InputError, match="1 of 2 examples are too long"):
+        project.build(window={"too_long": "fail"})

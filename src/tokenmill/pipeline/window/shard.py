@@ -15,11 +15,13 @@ from tokenmill.kinds.examples import Examples
 from tokenmill.params import SourceParams, WindowParams
 from tokenmill.pipeline.window.packing import best_fit
 from tokenmill.shards.excerpts import EXCERPTS_PER_REASON, Excerpt
-from tokenmill.shards.ledger import CUT_SHORT, TOO_LONG, Tally
+from tokenmill.shards.ledger import CUT_SHORT, TOKENS, TOO_LONG, Tally, add_up
 from tokenmill.shards.outputs import Frame
 from tokenmill.shards.predict import refuse_divided_rows
 from tokenmill.shards.tables import write_table
 from tokenmill.shards.tokens import TokenShard, index_of_rows
+
+EXAMPLES = "examples"
 
 
 class WindowResult(msgspec.Struct):
@@ -36,7 +38,7 @@ def window_shard(
     shard = TokenShard(tokens)
     if source.traits.plain_text:
         refuse_divided_rows(shard)
-    split, result = shard["split"], WindowResult(Tally("tokens", came=shard.size))
+    split, result = shard["split"], WindowResult(Tally(TOKENS, came=shard.size))
     if mode in SLIDING:
         rows = _sliding_rows(shard, mode, window, result.tally)
     elif mode == "pack" and source.traits.plain_text:
@@ -62,14 +64,28 @@ def window_shard(
 
 def refuse_too_long(source: str, results: list[WindowResult], window: WindowParams) -> None:
     count = sum(result.too_long for result in results)
+    examples = sum(result.tally.came for result in results if result.tally.unit == EXAMPLES)
     if count and window.too_long == "fail":
         needed = max(result.context_needed for result in results)
         limit = "window.context_length" + " and window.max_length" * bool(window.max_length)
         raise InputError(
-            f"source {source}: {count:,} of {sum(r.tally.came for r in results):,} examples are "
-            f"too long; set {limit} to {needed} or more, "
-            "or window.too_long to drop, keep_start or keep_end"
+            f"source {source}: {count:,} of {examples:,} examples are too long; set {limit} to "
+            f"{needed} or more, or window.too_long to drop, keep_start or keep_end"
         )
+
+
+def source_tally(results: list[WindowResult]) -> Tally:
+    """Add up one source's shards.
+
+    Text that is counted in tokens may have a predict split, which is counted in examples. None of
+    those is ever dropped, so they become a note.
+    """
+    by_unit = add_up((result.tally.unit, result.tally) for result in results)
+    total, examples = by_unit.get(TOKENS), by_unit.get(EXAMPLES)
+    if total and examples:
+        total.add(Tally(TOKENS, notes=examples.notes))
+        total.note("examples in predict", examples.kept)
+    return total or by_unit[EXAMPLES]
 
 
 def _split_offsets(shard: TokenShard) -> Array:
@@ -116,7 +132,7 @@ def _drop_unusable(
     examples: Examples, shard: TokenShard, has_labels: bool
 ) -> tuple[Array, WindowResult]:
     """A mask of the examples that stay, and the counts of all that is dropped or truncated."""
-    result = WindowResult(tally := Tally("examples", came=len(examples.record)))
+    result = WindowResult(tally := Tally(EXAMPLES, came=len(examples.record)))
     sizes, full = examples.lengths.sum(axis=1), examples.full_length
     keep = np.ones(len(sizes), bool)
 
