@@ -103,7 +103,7 @@ class Counts(msgspec.Struct, frozen=True):
     documents: int
     windows: int
     tokens: int  # a token that neighbouring rows share counts once
-    targets: int  # under `shifted` (pairs: `seq2seq`), each token once
+    targets: int  # under `shifted` (pairs: `seq2seq`), each token once; joined pairs have none
     longest: int  # tokens in the longest window
 
 

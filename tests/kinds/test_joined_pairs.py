@@ -99,3 +99,9 @@ def test_predict_has_both_sides_or_stops(project):
         whole(with_predict([{"a": "x", "b": "y"}], "auto"), "predict")
     with pytest.raises(InputError, match=r"predict.jsonl:1 lacks the pair's second text"):
         with_predict([{"a": "x", "second": "y"}], "joined")
+
+
+@pytest.mark.parametrize(("pairs", "targets"), [("joined", 0), ("apart", len("run") + 2)])
+def test_the_manifest_counts_no_token_of_a_joined_pair_as_a_target(project, pairs, targets):
+    corpus = build(project, ROWS[:1], tokenize={"pairs": pairs})
+    assert corpus.manifest.sources["a"].splits["train"].targets == targets

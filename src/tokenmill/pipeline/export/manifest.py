@@ -81,6 +81,8 @@ def _source(params: Params, name: str, split_by: str, frame: Frame, files: Files
         for split in fmt.SPLITS
         if (own := [summary for file, summary in files if file.split == split])
     }
+    if frame.joined:  # the loss is taken on a kept label, and on no token
+        splits = {split: msgspec.structs.replace(own, targets=0) for split, own in splits.items()}
     content = [(file.split, summary.identity) for file, summary in files]
     identity = fmt.fingerprint([source.kind, mode, window.context_length, stride, lead_in, content])
     return fmt.Source(
