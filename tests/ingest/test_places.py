@@ -113,7 +113,7 @@ def test_dvc_rebuilds_after_an_edit_that_moves_no_line_and_after_a_move(project)
 def test_the_error_names_only_files_that_are_read_again(ingest, project):
     ingest({"a.txt": "stored", "b.jsonl": jsonl(ROWS[:9]), "c.jsonl": jsonl(ROWS[9:])})
     (project.root / "data/raw/c.jsonl").unlink()
-    with pytest.raises(InputError, match=r"from \S+b\.jsonl to \S+c\.jsonl .* unfreeze ingest@s`"):
+    with pytest.raises(InputError, match=r"from \S+b\.jsonl to \S+c\.jsonl has changed"):
         read_ingested(*shards(project))
 
 

@@ -62,7 +62,7 @@ def read_ingested(path: Path) -> pa.Table:
     except (FileNotFoundError, msgspec.DecodeError, UnicodeError, LookupError, TypeError):
         is_same = False
     if not is_same:
-        raise _changed_since_ingest(stored, folder, source=path.parent.name)
+        raise _changed_since_ingest(stored, folder)
     documents = stored.drop_columns(PLACE_SCHEMA.names)
     return with_columns(documents, texts=lists(texts, np.arange(len(texts) + 1)))
 
@@ -71,15 +71,15 @@ def _has_place(documents: pa.Table) -> Array:
     return numbers(documents["line_bytes"]) > 0
 
 
-def _changed_since_ingest(stored: pa.Table, folder: Path, source: str) -> InputError:
+def _changed_since_ingest(stored: pa.Table, folder: Path) -> InputError:
     """The digest covers the whole shard, so it does not tell which of the files has changed."""
     names = stored["file"].filter(_has_place(stored))
     first, last = folder / names[0].as_py(), folder / names[-1].as_py()
     which = first if first == last else f"one of the files from {first} to {last}"
     return InputError(
         f"{which} has changed or gone since it was ingested, and the later stages read its text "
-        f"again. Put it back as it was, or run `dvc repro` to ingest {source} anew. If that stage "
-        f"is frozen, run `dvc unfreeze ingest@{source}` first"
+        "again. Put it back as it was, or run `dvc repro` to ingest it anew. If dvc.yaml has "
+        "`frozen: true` for ingest, remove that first"
     )
 
 
