@@ -6,6 +6,7 @@ import numpy as np
 
 from tokenmill.arrays import Array, items, offsets_of, ranges
 from tokenmill.format import File
+from tokenmill.inspect.params import clean_params
 from tokenmill.loader import Corpus
 from tokenmill.params.kinds import TRAITS
 from tokenmill.pipeline.ingest.archives import suffixes
@@ -26,17 +27,16 @@ class LineCounter:
 
     def spans_lines(self, source: str, name: str, offset: int, line: int) -> bool:
         """Whether a record's lines are its file's, unlike those of a cell or a JSON string."""
-        params = self.corpus.manifest.params
-        own = params["sources"][source]
+        own = self.corpus.manifest.params["sources"][source]
         format = own["format"] or SUFFIXES.get(suffixes(name)[0], "text")
         one_document = offset > 0 or line == 1  # a reader in hooks.py may make more of a file
-        by_line = self._clean(source)["unit"] == "line"
+        by_line = clean_params(self.corpus.manifest, source)["unit"] == "line"
         as_in_file = TRAITS[own["kind"]].plain_text and format == "text" and not own.get("map")
         return as_in_file and one_document and not by_line
 
     def before(self, file: File, document: int, offset: int, start: int) -> int | None:
         """The line ends in a record's first `start` tokens, or None if they were not all kept."""
-        clean = self._clean(file.source)
+        clean = clean_params(self.corpus.manifest, file.source)
         edited = any(map(clean.get, ("boilerplate", "unwrap", "collapse_spaces", "replace")))
         if edited or clean.get("contaminated") == "remove_lines":
             return None  # also at the first token, as the record's first lines may be gone
@@ -46,10 +46,6 @@ class LineCounter:
             return None
         places, known = self._line_ends(file.path, document, offset)
         return int(np.searchsorted(places, start)) if start <= known else None
-
-    def _clean(self, source: str) -> dict:
-        clean = self.corpus.manifest.params["clean"]
-        return clean | clean["overrides"].get(source, {})
 
     @cached_property
     def _keeps_line_ends(self) -> bool:

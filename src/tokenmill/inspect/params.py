@@ -38,5 +38,11 @@ def with_defaults(manifest: Manifest) -> dict[str, Any]:
     return params | {"sources": {name: source | own for name, own in params["sources"].items()}}
 
 
+def clean_params(manifest: Manifest, source: str) -> dict[str, Any]:
+    """The section `clean`, with one source's overrides applied."""
+    clean = manifest.params["clean"]
+    return clean | clean["overrides"].get(source, {}) | {"overrides": {}}
+
+
 def window_params(manifest: Manifest, source: str) -> WindowParams:
     return msgspec.convert(manifest.params["window"], WindowParams).of(source)

@@ -22,6 +22,7 @@ from tokenmill.loader.order import state
 from tokenmill.loader.order.passes import window_seeds
 from tokenmill.loader.storage.split import choose_sources
 from tokenmill.loader.storage.store import DrawnWindows
+from tokenmill.loader.tokenizer import special_ids
 from tokenmill.loader.views import Sources, View, open_view
 
 
@@ -94,8 +95,7 @@ class _WindowDecoder:
     def __init__(self, corpus: Corpus, split: str, view: str, **options: Any) -> None:
         self.corpus, self.split, self.view, self.options = corpus, split, view, options
         self.lines = LineCounter(corpus)
-        added = corpus.tokenizer.get_added_tokens_decoder()
-        self.special = {id for id, token in added.items() if token.special}
+        self.special = set(special_ids(corpus.tokenizer))
         self.open_source = lru_cache(1)(self._open_source)
         self.read_rows = lru_cache(2)(self._read_rows)
         self.files = {file.path: file for file in corpus.manifest.files}

@@ -120,10 +120,8 @@ class StepSampler(DistributedSampler):
 
     def stays_for(self, epoch: int) -> bool:
         """Whether the loader was just loaded or skipped into this epoch, or to its very end."""
-        run = self.latest.run
-        at_end = run.epoch == epoch + 1 and run.progress.position == run.plan.epochs.start(
-            epoch + 1
-        )
+        run, end = self.latest.run, self.plan.epochs.start(epoch + 1)
+        at_end = run.epoch == epoch + 1 and run.progress.position == end
         return self.keeps_place and (run.epoch == epoch or at_end)
 
     def start_epoch(self, epoch: int) -> None:

@@ -13,7 +13,7 @@ from tokenmill.loader.storage.export import Export
 if TYPE_CHECKING:
     from tokenizers import Tokenizer
 
-BYTE_TOKEN = re.compile("<0x[0-9A-Fa-f]{2}>")
+BYTE_TOKEN = re.compile("<0x([0-9A-Fa-f]{2})>")
 
 
 def load_tokenizer(export: Export) -> "Tokenizer":
@@ -41,13 +41,16 @@ def framing_ids(tokenizer: "Tokenizer", vocabulary: Vocabulary) -> tuple[list[in
     return head, tail
 
 
+def decoder_steps(tokenizer: "Tokenizer") -> set[str | None]:
+    """The types of its decoder's steps, such as ByteLevel."""
+    top = json.loads(tokenizer.decoder.__getstate__()) if tokenizer.decoder else {}
+    return {step.get("type") for step in top.get("decoders", [top])}
+
+
 def token_bytes(tokenizer: "Tokenizer", size: int) -> Array:
     """How many bytes of UTF-8 text each id stands for. A special token stands for none."""
-    decoder = tokenizer.decoder
-    decode = decoder.decode if decoder else " ".join
-    top = json.loads(decoder.__getstate__()) if decoder else {}
-    steps = {step.get("type") for step in top.get("decoders", [top])}
-    around = len(decode(["a", "a"]))
+    decode = tokenizer.decoder.decode if tokenizer.decoder else " ".join
+    steps, around = decoder_steps(tokenizer), len(decode(["a", "a"]))
 
     def count(token: str) -> int:
         # These two may spell a part of a character, which does not decode by itself.

@@ -22,7 +22,7 @@ def write_table(path: Path, table: pa.Table, *, compressed: bool = True) -> None
 
 
 def read_table(path: Path, columns: Iterable[str] | None = None) -> pa.Table:
-    """Read all columns, or only these. The others are not decompressed."""
+    """Read all columns, or only these, in the file's order. The others are not decompressed."""
     with pa.memory_map(str(path)) as file:
         options = pa.ipc.IpcReadOptions(use_threads=False)
         if columns is not None:

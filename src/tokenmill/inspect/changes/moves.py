@@ -4,7 +4,7 @@ Ids, file names and lines take no part: they change when a file is renamed or a 
 """
 
 from dataclasses import dataclass
-from itertools import permutations
+from itertools import permutations, product
 from typing import NamedTuple
 
 import numpy as np
@@ -81,13 +81,8 @@ class Side:
     def by_source_and_split(self, sizes: Array) -> dict[tuple[str, str], Amount]:
         records = self.records
         groups = places_by_value(records.source * len(SPLITS) + records.split)
-        return {
-            (records.sources[key // len(SPLITS)], SPLITS[key % len(SPLITS)]): self.amount(
-                rows, sizes
-            )
-            for key, rows in groups
-            if sizes[rows].any()
-        }
+        names = list(product(records.sources, SPLITS))
+        return {names[key]: self.amount(rows, sizes) for key, rows in groups if sizes[rows].any()}
 
     def whole(self, mask: Array) -> dict[tuple[str, str], Amount]:
         return self.by_source_and_split(self.records.size * mask)

@@ -5,8 +5,6 @@ The tokens of each record are put back in order, and spelled out as UTF-8. That 
 are what most cleaning changes, and what some tokenizers do not keep.
 """
 
-import json
-import re
 import unicodedata
 from collections.abc import Iterator
 from itertools import groupby
@@ -18,18 +16,28 @@ import pyarrow as pa
 import pyarrow.compute as pc
 from tokenizers import Tokenizer
 
-from tokenmill import arrays
-from tokenmill.arrays import Array, items, numbers, offsets_of, run_starts, strings, unlist, utf8
-from tokenmill.format import SPLITS, TOKENIZER, File, Role
+from tokenmill.arrays import (
+    Array,
+    items,
+    mix,
+    numbers,
+    offsets_of,
+    run_starts,
+    strings,
+    take_ranges,
+    unlist,
+    utf8,
+)
+from tokenmill.format import SPLITS, File, Role
 from tokenmill.loader.storage.export import Export
+from tokenmill.loader.tokenizer import BYTE_TOKEN, decoder_steps, load_tokenizer
 from tokenmill.pipeline.hashing.hashes import hash_spans
 from tokenmill.pipeline.hashing.sets import comes_first, first_places
-from tokenmill.shards.vocab import BYTE_SYMBOLS, TOKENIZER_FILE
+from tokenmill.shards.vocab import BYTE_SYMBOLS
 
 # A template or a param writes these, so they can change while the data does not.
 NOT_COMPARED = (Role.SYSTEM, Role.SEPARATOR, Role.TRAILER)
 SEGMENT_KEYS = ("document", "offset", "start", "role", "line")
-BYTE_TOKEN = re.compile("<0x([0-9A-F]{2})>")
 BYTE_OF_SYMBOL = {symbol: byte for byte, symbol in enumerate(BYTE_SYMBOLS)}
 ASCII_BLANKS = bytes([*range(0x21), 0x7F])
 
@@ -50,9 +58,7 @@ class ExportText:
 
     def __init__(self, export: Export) -> None:
         self.export, manifest = export, export.manifest
-        digest = manifest.tokenizer_files[TOKENIZER_FILE]
-        definition = export.read_bytes(f"{TOKENIZER}/{TOKENIZER_FILE}", digest).decode()
-        self.tokenizer = Tokenizer.from_str(definition)
+        self.tokenizer = load_tokenizer(export)
         self._spellings = _spellings(self.tokenizer, manifest.vocabulary.size)
         # A shard has a file of the same name in each of its splits.
         by_name = groupby(sorted(manifest.files, key=_name), _name)
@@ -77,15 +83,12 @@ class ExportText:
             # A chat's examples repeat its history, and both branches of a preference its prompt.
             size = ids.itemsize
             hashes = hash_spans(ids.view(np.uint8), begins * size, (begins + lengths) * size)
-            wanted &= comes_first(first_places(arrays.mix(hashes[order], np.cumsum(opens))))
+            wanted &= comes_first(first_places(mix(hashes[order], np.cumsum(opens))))
         lengths = lengths[order] * wanted
-        data, token_offsets = utf8(
-            self._spellings.take(arrays.take_ranges(ids, begins[order], lengths))
-        )
+        data, token_offsets = utf8(self._spellings.take(take_ranges(ids, begins[order], lengths)))
         first_tokens = offsets_of(lengths)[np.append(opens, True)]
-        records = segments.select(["document", "offset", "split", "file", "line"]).take(
-            order[opens]
-        )
+        places = segments.select(["document", "offset", "split", "file", "line"])
+        records = places.take(order[opens])
         return ShardText(files[0].source, records, _fold(data, token_offsets[first_tokens]))
 
     def _read_segments(self, file: File) -> tuple[pa.Table, Array]:
@@ -102,7 +105,7 @@ class ExportText:
         columns["length"] = borders[1:] - begins
         columns["split"] = np.full(len(begins), SPLITS.index(file.split), np.int8)
         table = pa.table(columns | {"file": unlist(rows["segment_file"])[0].dictionary_encode()})
-        return table, arrays.take_ranges(items(rows["input_ids"]), begins, columns["length"])
+        return table, take_ranges(items(rows["input_ids"]), begins, columns["length"])
 
 
 def _name(file: File) -> str:
@@ -111,9 +114,7 @@ def _name(file: File) -> str:
 
 def _spellings(tokenizer: Tokenizer, size: int) -> pa.StringArray:
     """The bytes of each id, with its ASCII folded. A special token has none."""
-    decoder = tokenizer.decoder
-    top = json.loads(decoder.__getstate__()) if decoder else {}
-    steps = {step.get("type") for step in top.get("decoders", [top])}
+    decoder, steps = tokenizer.decoder, decoder_steps(tokenizer)
 
     def spell(token: str) -> bytes:
         # These two may spell a part of a character, which does not decode by itself.

@@ -8,7 +8,7 @@ from tokenmill.format import SPLITS, Manifest
 from tokenmill.inspect.page.decoded import with_texts
 from tokenmill.inspect.page.samples import direction_of
 from tokenmill.inspect.page.stages import SourceExcerpt, Stages
-from tokenmill.inspect.params import as_param, without_defaults
+from tokenmill.inspect.params import as_param, clean_params, without_defaults
 from tokenmill.loader import Corpus
 from tokenmill.params import CleanParams
 from tokenmill.shards.excerpts import EXCERPT_CHARS
@@ -82,9 +82,8 @@ def steps_of(corpus: Corpus, ledger: Ledger, stages: Stages) -> dict[str, list[S
 
 def cleaning_of(manifest: Manifest, source: str) -> list[str]:
     """The keys of `clean` that are not at their defaults, as in params.yaml."""
-    clean = manifest.params["clean"]
-    own = clean | clean["overrides"].get(source, {}) | {"overrides": {}}
-    return [f"{key}: {as_param(v)}" for key, v in without_defaults(own, CleanParams).items()]
+    changed = without_defaults(clean_params(manifest, source), CleanParams)
+    return [f"{key}: {as_param(value)}" for key, value in changed.items()]
 
 
 def _quote(excerpt: SourceExcerpt) -> Quote:

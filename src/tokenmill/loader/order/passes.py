@@ -122,13 +122,9 @@ class Passes:
     def _block_shuffle(self, source: int, key: int) -> BlockShuffle:
         if source not in self._shuffles or self._shuffles[source].key != key:
             low, high = self.split.source_groups[source : source + 2]
-            starts, lanes = (
-                self.subset.group_starts[low : high + 1],
-                int(self.options.lanes[source]),
-            )
-            tokens, block = (
-                self.split.group_tokens[low:high],
-                max(self.split.block_tokens // lanes, 1),
-            )
+            starts = self.subset.group_starts[low : high + 1]
+            tokens = self.split.group_tokens[low:high]
+            lanes = int(self.options.lanes[source])
+            block = max(self.split.block_tokens // lanes, 1)
             self._shuffles[source] = BlockShuffle(key, starts, tokens, block, lanes)
         return self._shuffles[source]

@@ -50,12 +50,10 @@ class DecoderView(View):
         return take_runs(flags, origin, width) & (UNSCORED | self.opening) > 0
 
     def target_mask(self, windows: Windows) -> Array:
-        mask, origin = (
-            super().target_mask(windows),
-            windows.spans["start"] - windows.spans["padding"],
-        )
+        mask = super().target_mask(windows)
         if windows.flags is None:
             return mask
+        origin = windows.spans["start"] - windows.spans["padding"]
         return mask & ~self._unscored(windows.flags, origin, mask.shape[1])
 
     def masked_labels(self, rows: Padded, labels: Array) -> Array:

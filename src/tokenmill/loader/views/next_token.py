@@ -35,9 +35,7 @@ class NextToken(View):
         return extent_of(spans).end - 1, extent_of(spans).end
 
     def token_columns(self, rows: Padded) -> Columns:
-        tokens, is_filler = (
-            rows.inputs.take(rows.tokens, 1),
-            rows.labels.first_label == rows.labels.width,
-        )
+        tokens = rows.inputs.take(rows.tokens, extra=1)
+        is_filler = rows.labels.first_label == rows.labels.width
         labels = masked_fill(tokens[:, -1], is_filler, IGNORE)
         return self.input_columns(rows, tokens[:, :-1]) | {"labels": labels}

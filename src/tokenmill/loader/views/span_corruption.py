@@ -51,10 +51,8 @@ class SpanCorruption(DenoisingView):
         if not isinstance(given, Iterable):
             raise OptionError(f"sentinels is {given!r}; give a list or a range of ids")
         found = [whole_number("an id in sentinels", id, 0) for id in given]
-        needed, size = (
-            self._counts(np.array(self.longest_text()))[1],
-            self.split.manifest.vocabulary.size,
-        )
+        needed = self._counts(np.array(self.longest_text()))[1]
+        size = self.split.manifest.vocabulary.size
         if len(found) < needed:
             raise OptionError(
                 f"a row may have {needed} spans, and there are {len(found)} sentinels such as "

@@ -169,9 +169,9 @@ def _table(pending: list[_Pending], source: SourceParams) -> tuple[pa.Table, Arr
 
 
 def _places(batches: Sequence[Documents]) -> dict[str, pa.Array]:
-    """Return the columns of PLACE_SCHEMA, with a row for each document."""
+    """Return the columns of PLACE_SCHEMA. A document whose text is stored has an empty place."""
     firsts = offsets_of([len(batch.lines) for batch in batches])
-    places, chosen = [Place(0, 0, "")], np.zeros(firsts[-1], np.int32)
+    places, chosen = [Place(0, 0, "")], np.zeros(firsts[-1], np.int32)  # indices into `places`
     for first, batch in zip(firsts, batches, strict=False):
         if batch.places:
             chosen[first + list(batch.places)] = len(places) + np.arange(len(batch.places))

@@ -1,8 +1,6 @@
 """The text that a tokenizer is made from."""
 
 from collections import Counter
-from itertools import chain
-from operator import mul
 from pathlib import Path
 
 import numpy as np
@@ -27,17 +25,19 @@ def training_sample(
     totals: Counter[str] = Counter()
     for shard, size in zip(training, sizes, strict=True):
         totals[shard.source] += size
-    passes = _passes(+totals, most_bytes, weights)
-    jobs, copies = [], []
+    with_text = {name: total for name, total in totals.items() if total}
+    passes = _passes(with_text, most_bytes, weights)
+    jobs, copies = [], []  # each job's sample goes in so many times
     for shard, own, size in zip(training, files, sizes, strict=True):
         if size:
+            # The whole shard goes in `repeats` times, and then `rest` bytes of it once more.
             repeats, rest = divmod(round(size * passes[shard.source]), size)
             for count, wanted in ((repeats, size), (1, rest)):
                 if count and wanted:
                     jobs.append(Job((own, wanted)))
                     copies.append(count)
     samples = run_jobs("sample", sample_shard, jobs, run, memo=False)
-    return list(chain.from_iterable(map(mul, samples, copies)))
+    return [text for sample, count in zip(samples, copies, strict=True) for text in sample * count]
 
 
 def _passes(sizes: dict[str, int], most_bytes: int, weights: dict[str, float]) -> dict[str, float]:
