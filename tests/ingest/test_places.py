@@ -139,3 +139,23 @@ def test_the_export_is_the_same_as_if_all_texts_were_stored(project, monkeypatch
     monkeypatch.setattr("tokenmill.pipeline.ingest.places.MIN_CHARS", 10**9)
     assert project.build().exported_bytes() == with_places
     assert few < len(stored(project)) / 2
+
+
+def test_small_shards_that_stand_for_much_text_get_workers(project, monkeypatch):
+    asked = []
+
+    def in_this_process(function, calls, workers):
+        asked.append(workers)
+        return (function(*args) for args in calls)
+
+    def workers_for(rows):
+        project.source("s.jsonl", rows, shard_bytes=30_000).build("ingest")
+        assert sum(shard.stat().st_size for shard in shards(project)) < 200_000
+        project.build("clean")
+        return asked[-1]
+
+    monkeypatch.setattr("tokenmill.runner.jobs.map_on_processes", in_this_process)
+    monkeypatch.setattr("tokenmill.runner.jobs.default_workers", lambda: 4)
+    monkeypatch.setattr("tokenmill.runner.jobs.MIN_POOL_BYTES", 200_000)
+    assert workers_for(prose(10, words=1000)) == 1
+    assert workers_for(prose(40, words=1000)) == 4

@@ -23,7 +23,8 @@ from tokenmill.runner.hook_files import refuse_unwatched_files
 from tokenmill.runner.machine import default_workers
 from tokenmill.runner.memo import scratch_folder
 from tokenmill.runner.pool import Calls, Results, map_on_processes
-from tokenmill.shards.folders import HOOKS
+from tokenmill.shards.folders import HOOKS, INGESTED
+from tokenmill.shards.ingested import bytes_to_reread
 
 MIN_POOL_BYTES = 2**21  # less input than this is done sooner without starting workers
 PROGRESS_DELAY_SECONDS = 2.0
@@ -106,8 +107,16 @@ def _parallel_map(
         from tokenmill.runner.cluster import map_on_ray
 
         return map_on_ray(function, calls, run, scratch)
-    tiny = bool(sizes) and sum(sizes.values()) < MIN_POOL_BYTES
-    return map_on_processes(function, calls, run.workers or (1 if tiny else default_workers()))
+    workers = run.workers or (1 if len(calls) < 2 or _is_tiny(sizes) else default_workers())
+    return map_on_processes(function, calls, workers)
+
+
+def _is_tiny(sizes: dict[Path, int]) -> bool:
+    """A small ingested shard may stand for much text."""
+    if not sizes or (room := MIN_POOL_BYTES - sum(sizes.values())) <= 0:
+        return False
+    shards = (file for file in sizes if file.match(f"{INGESTED}/*/*.arrow"))
+    return sum(map(bytes_to_reread, shards)) < room
 
 
 def _run_job(

@@ -6,6 +6,7 @@ makes its bytes change whenever a text does, which is what DVC and the memo go b
 """
 
 from collections.abc import Iterator
+from contextlib import ExitStack
 from itertools import groupby, islice
 from operator import itemgetter
 from pathlib import Path
@@ -18,7 +19,7 @@ from tokenmill.arrays import Array, lists, numbers, unlist, utf8, with_columns
 from tokenmill.errors import InputError
 from tokenmill.format import digest
 from tokenmill.shards.folders import INGESTED, write_json
-from tokenmill.shards.tables import read_table, write_table
+from tokenmill.shards.tables import column_names, read_column, read_table, write_table
 
 PLACE_SCHEMA = pa.schema(
     {
@@ -67,6 +68,11 @@ def read_ingested(path: Path) -> pa.Table:
     return with_columns(documents, texts=lists(texts, np.arange(len(texts) + 1)))
 
 
+def bytes_to_reread(path: Path) -> int:
+    """How much `read_ingested` takes from the raw files for this shard."""
+    return int(read_column(path, "line_bytes").sum()) if "line_bytes" in column_names(path) else 0
+
+
 def _has_place(documents: pa.Table) -> Array:
     return numbers(documents["line_bytes"]) > 0
 
@@ -84,25 +90,27 @@ def _changed_since_ingest(stored: pa.Table, folder: Path) -> InputError:
 
 
 def _texts(stored: pa.Table, folder: Path) -> pa.StringArray:
-    has_place = _has_place(stored)
-    reread, batches = _reread(stored.filter(has_place), folder), []
-    while batch := list(islice(reread, BATCH_TEXTS)):
+    texts, batches = _each_text(stored, folder), []
+    while batch := list(islice(texts, BATCH_TEXTS)):
         batches.append(pa.array(batch, pa.string()))
-    if has_place.all():
-        return pa.concat_arrays(batches)
-    rows = np.where(has_place, len(stored) + np.cumsum(has_place) - 1, np.arange(len(stored)))
-    return pa.concat_arrays([unlist(stored["texts"])[0], *batches]).take(rows)
+    return pa.concat_arrays(batches)
 
 
-def _reread(documents: pa.Table, folder: Path) -> Iterator[str]:
+def _each_text(stored: pa.Table, folder: Path) -> Iterator[str]:
     decode = msgspec.json.Decoder(float_hook=str).decode  # a float may be out of range
-    names = documents["file"].cast(pa.string()).to_pylist()
-    places = zip(names, *(documents[name].to_pylist() for name in PLACE_SCHEMA.names), strict=True)
-    for name, own in groupby(places, itemgetter(0)):
-        with (folder / name).open("rb", buffering=1 << 18) as file:
-            for _, start, size, key in own:
-                file.seek(start)
-                yield decode(file.read(size))[key]
+    columns = [stored["file"].cast(pa.string()), *(stored[name] for name in PLACE_SCHEMA.names)]
+    columns.append(unlist(stored["texts"])[0])
+    rows = zip(*(column.to_pylist() for column in columns), strict=True)
+    for name, own in groupby(rows, itemgetter(0)):
+        with ExitStack() as stack:
+            file = None  # it is opened only if needed, as it may be gone, or lie in an archive
+            for _, start, size, key, text in own:
+                if size:
+                    file = file or stack.enter_context((folder / name).open("rb", 1 << 18))
+                    file.seek(start)
+                    yield decode(file.read(size))[key]
+                else:
+                    yield text
 
 
 def _digest(texts: pa.StringArray) -> str:
