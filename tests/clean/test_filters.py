@@ -34,7 +34,11 @@ def test_a_record_is_counted_for_the_first_filter_that_drops_it(project):
     with_filters(project, "{'calm': lambda text: '!' not in text}")
     kept = texts(project, drop_matching=["(?i)spam"], keep_matching=["cat"], filters=["calm"])
     assert kept == ["cat"]
-    dropped = {"by drop_matching": 2, "by filter calm": 1, "outside keep_matching": 1}
+    dropped = {
+        "matching a pattern in `drop_matching`": 2,
+        "by filter calm": 1,
+        "matching no pattern in `keep_matching`": 1,
+    }
     assert tally(project, "a").dropped == dropped
 
 

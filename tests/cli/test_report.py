@@ -80,7 +80,8 @@ def test_the_page_has_the_true_figures(export, open_report):
         "10 train tokens 7 targets of the loss 3 train windows 2 records dropped"
     )
     assert ["a valid", "2", "2", "8", "6"] in rows(page, "#splits")
-    assert "by drop_matching: dropped 1 of 7 records (14.3%)" in text(page, "#dropped")
+    assert "in `drop_matching`: dropped 1 of 7 records (14.3%)" in text(page, "#dropped")
+    assert "encoded with a lookup table" in "".join(page.locator("small").all_text_contents())
     assert "too long: dropped 1 of 6 examples (16.7%)" in text(page, "#dropped")
     # 12 of 30 tokens are lost. The other 18 lie in five rows of 8, or in three if packed.
     assert list(row_for_this_length(page).values())[:4] == ["8", "16.7%", "40%", "55%"]

@@ -2,6 +2,7 @@ import json
 import shutil
 import subprocess
 import sys
+from itertools import islice
 
 import pytest
 import torch
@@ -151,6 +152,33 @@ def test_a_step_is_traced_from_a_state_in_json_or_in_a_checkpoint(project, cli, 
         said = cli("trace", "-e", project.export, "--state", tmp_path / file, "--step", 2)
         assert said.count("rank 0,") == said.count("rank 1,") == 2
         assert f"  a.jsonl:{texts.index(seen[0]) + 1}\n    {seen[0]}<eos>\n" in said
+
+
+@pytest.mark.parametrize("command", ["trace", "show"])
+def test_a_step_is_named_as_the_run_logged_it(project, cli, tmp_path, command):
+    project.source("a.jsonl", list("abcde")).build(window={"mode": "single"}, **CHARS)
+    corpus, lines = Corpus(project.export), {}
+    loader = corpus.loader("train", batch_size=1, infinite=True)
+    loader.skip(3)
+    (tmp_path / "state.json").write_text(json.dumps(loader.state_dict()))
+    for batch in islice(loader, 6):  # into the second epoch
+        lines[loader.step] = "abcde".index(corpus.tokenizer.decode(batch["input_ids"][0].tolist()))
+
+    for step, (logged, line) in enumerate(lines.items()):
+        said = cli(
+            command, "-e", project.export, "--state", tmp_path / "state.json", "--step", step
+        )
+        assert said.startswith(f"loader.step is {logged} while") and "it was 3 when" in said
+        assert f"a.jsonl:{line + 1}\n" in said
+
+
+def test_the_sides_of_a_pair_are_not_called_targets(project, cli):
+    project.source("a.jsonl", [{"source": "a", "target": "b"}], kind="pair")
+    project.build(tokenize={"bos": False}, **CHARS)
+    assert cli("show", "-e", project.export).splitlines()[2:4] == [
+        "  context side 1    │a│<eos>│",
+        "  target  side 2    │b│<eos>│",
+    ]
 
 
 @pytest.mark.parametrize(

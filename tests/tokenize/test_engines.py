@@ -17,8 +17,8 @@ from tokenmill.shards.ledger import Tally
 
 BY_WORD = "tokenizers, word by word"
 ENGINES = {
-    "char": "a table",
-    "byte": "a table",
+    "char": "a lookup table",
+    "byte": "a lookup table",
     "bpe": "gigatoken",
     "word": BY_WORD,
     "unigram": BY_WORD,
@@ -158,7 +158,7 @@ for seed in range(60):
 def test_characters_of_any_width_survive_the_cuts_in_a_long_text(project):
     texts = ["a" * shift + "é東😀" * 30_000 for shift in range(9)]
     project.source("a.jsonl", texts).build(vocab={"type": "char"}, split=NO_HOLDOUT)
-    assert "by a table" in project.said[4]
+    assert "1 shard encoded with a lookup table" in project.said[4]
     assert project.text() == "".join(f"{text}<eos>" for text in texts)
 
 
@@ -174,7 +174,7 @@ def test_gigatoken_serves_a_tokenizer_that_lacks_a_byte(tmp_path):
 
 def test_the_summary_names_the_engine(built):
     name, project, *_ = built
-    assert f"shards by {ENGINES[name]}" in project.said[4]
+    assert f"shards encoded with {ENGINES[name]}" in project.said[4]
 
 
 def test_text_that_spells_a_special_token_stays_text_in_workers(built):

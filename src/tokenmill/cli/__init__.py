@@ -140,7 +140,8 @@ def _add_choice_of_windows(command: argparse.ArgumentParser) -> None:
     )  # fmt: skip
     by_step.add_argument(
         "--step", type=int, metavar="N",
-        help="how many batches after that state the step came (default: 0, the very next)",
+        help="how many batches came between that state and the one to print "
+        "(default: 0, the first batch after the state)",
     )  # fmt: skip
 
 

@@ -89,16 +89,27 @@ def _windows(args: Namespace) -> list[inspect.Window]:
                 "the state already says which split, sources and view the run used; "
                 "with --state, leave out WINDOW, --split, --source and --view"
             )
-        saved = _read_state(args.state)
+        saved, step = _read_state(args.state), args.step or 0
         print(STATE_NOTE, file=sys.stderr)
         with warnings.catch_warnings(action="ignore"):  # the note says the same
-            return inspect.step_windows(corpus, saved, args.step or 0)
+            windows = inspect.step_windows(corpus, saved, step)
+        print(_step_title(state.parse(saved), step), end="\n\n")
+        return windows
     if args.step is not None:
         raise InputError("--step counts batches from a saved state of the loader; give --state too")
     split, options = args.split or "train", {"view": args.view, "source": args.source}
     if args.windows:
         return inspect.windows(corpus, split, args.windows, **options)
     return inspect.sample(corpus, split, args.count, **options)
+
+
+def _step_title(saved: state.State, step: int) -> str:
+    """Name a batch as the run's log does, since `--step` counts from the state and from 0."""
+    skipped = sum(change.skip for change in saved.history.after_next_step) if step else 0
+    return (
+        f"loader.step is {saved.step + skipped + step + 1} while the run trains on this batch; "
+        f"it was {saved.step} when the state was saved"
+    )
 
 
 def _export(args: Namespace) -> str:

@@ -6,6 +6,7 @@ from pathlib import Path
 
 from tokenmill.cli.trial_read import Trial
 from tokenmill.format import Role
+from tokenmill.inspect.window import SIDE_NAMES
 from tokenmill.kinds.chat.turns import ATTACHED_ROLES, Part
 from tokenmill.kinds.columns import listing
 from tokenmill.params.advice import as_yaml
@@ -45,7 +46,8 @@ def _example(trial: Trial) -> list[str]:
         text = trial.lines[0] if trial.is_list else text
         if len(text) > MOST_CHARS:
             text = f"{text[: MOST_CHARS - 40]} … {text[-37:]}"
-        margin = f"{'target' if is_target else 'context':8}{role.name.lower():10}"
+        name = role.name.lower()
+        margin = f"{'target' if is_target else 'context':8}{SIDE_NAMES.get(name, name):10}"
         lines.append(f"  {margin}│" + text.replace("\n", "\\n"))
     more = len(parts) - MOST_PARTS
     return lines + [f"  and {more} more"] * (more > 0)

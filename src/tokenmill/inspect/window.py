@@ -12,6 +12,8 @@ PARTIAL = "…"
 ENDS_CHARS = 160  # of each end of a passage, in a trace
 GUTTER = 20
 DIM, BOLD, GREEN, MAGENTA, PLAIN = "2", "1", "32", "35", "0"
+# In the margin, "target" means that a token counts in the loss, so a pair's sides get other names.
+SIDE_NAMES = {"source": "side 1", "target": "side 2"}
 
 
 class Token(NamedTuple):
@@ -108,7 +110,8 @@ class Window:
             continued = "" if passage.opens else " (continued)"
             lines.append(paint(BOLD, f"── {escape_controls(passage.place)}{continued}"))
             for role, target, tokens in passage.runs:
-                label = f"  {'target' if target else 'context':8}{role * (role != 'text')}"
+                name = "" if role == "text" else SIDE_NAMES.get(role, role)
+                label = f"  {'target' if target else 'context':8}{name}"
                 style = GREEN if target else PLAIN
                 cells = [str(t.id) if ids else escape_controls(t.text) or PARTIAL for t in tokens]
                 for line in wrap(cells, width - GUTTER - 1):

@@ -11,6 +11,7 @@ from tokenmill.errors import counted
 BYTES, TOKENS = "bytes", "tokens"
 UNKNOWN_TOKENS, SKIPPED_CHARS = "unknown tokens", "characters that have no token"
 TOO_LONG, CUT_SHORT = "too long", "examples cut short"
+ENCODED_WITH = "shards encoded with "  # the name of an engine follows
 IN_SPLIT = "in {split}"
 OVERLAP = "in {split} whose {what} is also in {earlier}"
 # The values of its `what`.

@@ -12,15 +12,15 @@ from tokenmill.inspect.params import as_param, clean_params, without_defaults
 from tokenmill.loader import Corpus
 from tokenmill.params import CleanParams
 from tokenmill.shards.excerpts import EXCERPT_CHARS
-from tokenmill.shards.ledger import BYTES, IN_SPLIT, TOKENS, Ledger, Tally
+from tokenmill.shards.ledger import BYTES, ENCODED_WITH, IN_SPLIT, TOKENS, Ledger, Tally
 
 EXAMPLES = 5  # for each reason
 # Every build has these notes. They are folded away, so that the others stand out.
 ROUTINE = {
     "files", "characters in", "characters out", "edited", "windows", BYTES, TOKENS,
-    "shards by gigatoken", "shards by word cache", "shards by tokenizers",
     *(IN_SPLIT.format(split=split) for split in SPLITS),
 }  # fmt: skip
+ENGINE_NOTES = (ENCODED_WITH, "shards by ")  # the second is in older exports
 
 
 class Quote(NamedTuple):
@@ -66,12 +66,13 @@ def steps_of(corpus: Corpus, ledger: Ledger, stages: Stages) -> dict[str, list[S
             quotes = list(map(_quote, with_texts(listed[:EXAMPLES], corpus, stages)))
             return Entry(name, total, quotes, len(listed), files.get((source, stage), ""))
 
+        routine = [name for name in tally.notes if name in ROUTINE or name.startswith(ENGINE_NOTES)]
         return StageResult(
             stage,
             tally,
             dropped=[entry(*each) for each in tally.dropped.items()],
-            noted=[entry(name, n) for name, n in tally.notes.items() if name not in ROUTINE],
-            routine=[counted(n, name) for name, n in tally.notes.items() if name in ROUTINE],
+            noted=[entry(name, n) for name, n in tally.notes.items() if name not in routine],
+            routine=[counted(tally.notes[name], name) for name in routine],
         )
 
     return {

@@ -19,7 +19,8 @@ from tokenmill.runner.hooks import describe_failure, load_hooks
 from tokenmill.shards.excerpts import Excerpt, Finder, excerpts_of
 
 JSON_ROLES = (Role.TOOLS, Role.CALLS, Role.DETAILS)
-MATCHED, NOT_MATCHED = "by drop_matching", "outside keep_matching"
+MATCHED = "matching a pattern in `drop_matching`"
+NOT_MATCHED = "matching no pattern in `keep_matching`"
 # The tests that a text must pass, each under the reason for dropping a text that fails it.
 Tests = dict[str, Callable[[str], bool]]
 

@@ -26,7 +26,7 @@ from tokenmill.pipeline.tokenize.giga import gigatoken_engine
 from tokenmill.pipeline.tokenize.search import occurs_in
 from tokenmill.pipeline.tokenize.words import words_engine
 from tokenmill.shards.ids import Engine, Ids
-from tokenmill.shards.ledger import SKIPPED_CHARS, UNKNOWN_TOKENS, Tally
+from tokenmill.shards.ledger import ENCODED_WITH, SKIPPED_CHARS, UNKNOWN_TOKENS, Tally
 
 SAMPLE_TEXTS = 256
 SAMPLE_CHARS = 16_000
@@ -49,7 +49,7 @@ class Encoder:
         self.tokenizer = Tokenizer.from_buffer(msgspec.json.encode(self.definition))
         self.reference = reference_engine(self.tokenizer)
         engines: dict[str, Callable[[], Engine | None]] = {
-            "a table": lambda: table_engine(self.definition),
+            "a lookup table": lambda: table_engine(self.definition),
             "gigatoken": lambda: gigatoken_engine(self.definition, self.reference),
             "tokenizers, word by word": lambda: words_engine(self.definition, self.reference),
         }
@@ -76,9 +76,9 @@ class Encoder:
         expected = self.reference(sampled)
         for name, make in self.fast.items():
             if (engine := make()) and engine(sampled).equals(expected):
-                tally.note(f"shards by {name}")
+                tally.note(ENCODED_WITH + name)
                 return engine
-        tally.note("shards by tokenizers")
+        tally.note(ENCODED_WITH + "tokenizers")
         return self.reference
 
     def count_unknown(self, texts: pa.StringArray, ids: Ids, tally: Tally) -> None:
