@@ -14,11 +14,14 @@ class InputError(Exception):
 
 
 class BadRecordError(Exception):
-    """One record is bad. `on_error: skip` counts it under `reason` in the ledger, and goes on."""
+    """One record is bad. `on_error: skip` counts it under `reason` in the ledger, and goes on.
 
-    def __init__(self, reason: str, advice: str, line: int = 0) -> None:
+    `last_resort` is advice for a less likely cause. The message gives it after the offer to skip.
+    """
+
+    def __init__(self, reason: str, advice: str, line: int = 0, last_resort: str = "") -> None:
         super().__init__(advice)
-        self.reason, self.line = reason, line
+        self.reason, self.line, self.last_resort = reason, line, last_resort
 
 
 class MissingColumnError(BadRecordError):

@@ -271,7 +271,7 @@ def test_a_bad_first_row_does_not_change_the_kind(cli, tmp_path):
     write(tmp_path, {"a.jsonl": jsonl([rows[0] | {"output": ""}, *rows])})
     said = cli("init", "new", "--source", "a.jsonl")
     assert "kind: chat" in said
-    assert "a.jsonl:1: the chat has no reply" in said
+    assert "a.jsonl:1: the chat has no reply. `on_error: skip` would" in said
 
 
 @pytest.mark.parametrize(

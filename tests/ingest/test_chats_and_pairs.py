@@ -185,8 +185,16 @@ def test_no_column_of_a_chat_is_passed_over(ingest, row):
     assert ingest({"a.jsonl": [row]}, kind="chat").texts == ["p", "r", "q", "a"]
 
 
+def test_the_likeliest_fix_for_a_missing_reply_comes_first(ingest):
+    files = {"a.jsonl": [{"instruction": "q", "input": "", "output": ""}]}
+    with pytest.raises(InputError, match=r"no reply\. `on_error: skip` .* If no chat has a reply"):
+        ingest(files, kind="chat")
+    with pytest.raises(InputError, match=r"no document; a.jsonl:1: .* reply\. If no chat has a"):
+        ingest(files, kind="chat", on_error="skip")
+
+
 def test_blank_lines_at_the_end_do_not_hide_a_missing_line(ingest):
-    with pytest.raises(InputError, match=r"a\.en has 3 lines.*a\.de has 2"):
+    with pytest.raises(InputError, match=r"a\.en has 3 lines.*a\.de has 2.*`exclude`"):
         ingest({"a.en": "a\nb\nc\n", "a.de": "A\nC\n\n"}, kind="pair", field=["en", "de"])
 
 

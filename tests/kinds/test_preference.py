@@ -66,7 +66,9 @@ def test_the_usual_forms_give_the_same_pair(project):
 def test_other_columns_are_named_in_field_and_a_system_prompt_goes_to_both(project):
     field = {"user": "{topic}?", "chosen": "won", "rejected": "lost"}
     rows = [{"topic": "q", "won": "good", "lost": ""}]
-    with pytest.raises(InputError, match=r"no known form of preference.*'topic', 'won', 'lost'"):
+    with pytest.raises(
+        InputError, match=r"no known form of preference.*'topic', 'won', 'lost'.*`map`"
+    ):
         build(project, rows)
     build(project, rows, source={"field": field, "system": "s"})
     assert branches(project) == [["s\nq?<sep>good<eos>", "s\nq?<sep><eos>"]]

@@ -13,7 +13,8 @@ from tokenmill.errors import BadRecordError, InputError
 from tokenmill.format import Role
 from tokenmill.params import SourceParams
 from tokenmill.pipeline.ingest.documents import read_documents
-from tokenmill.pipeline.ingest.input_file import InputFile, describe
+from tokenmill.pipeline.ingest.input_file import InputFile
+from tokenmill.pipeline.ingest.job import WHOLE_FILES, refusal
 from tokenmill.pipeline.ingest.listing import Files, list_files
 from tokenmill.pipeline.ingest.selection import select_files
 from tokenmill.pipeline.ingest.split_column import refuse_to_pool
@@ -83,7 +84,7 @@ def _read_split(files: Files, source: SourceParams, split: str, trial: Trial) ->
     def skip(record: Excerpt) -> None:  # the rows after a bad one still tell the sizes
         nonlocal bad_records
         bad_records += 1
-        trial.error = trial.error or describe(record)
+        trial.error = trial.error or refusal(record, split)
         if bad_records >= MAX_BAD_RECORDS and not trial.max_tokens:
             raise InputError(trial.error)
 
@@ -98,6 +99,7 @@ def _read_split(files: Files, source: SourceParams, split: str, trial: Trial) ->
                     trial.complete = False
                     return
         except BadRecordError as error:
+            error.reason = WHOLE_FILES
             file.reject(error, error.line)
             raise InputError(trial.error) from None
         finally:

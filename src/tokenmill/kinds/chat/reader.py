@@ -230,11 +230,14 @@ def cell_of(row: Any, field: str) -> Any:
 
 def check_replies(parts: list[Part], row: Any = None) -> None:
     if not any(role in (Role.ASSISTANT, Role.CALLS) and text.strip() for role, text in parts):
-        advice = advice_on_branches(row) or (
-            "If no chat has one, check `field` and `roles`; prompts for a model to answer belong "
-            'in the split predict, with `files: {predict: "*"}`'
+        if other_kind := advice_on_branches(row):
+            raise BadRecordError("lacking a reply", f"the chat has no reply. {other_kind}")
+        raise BadRecordError(
+            "lacking a reply",
+            "the chat has no reply",
+            last_resort="If no chat has a reply, check `field` and `roles`; prompts for a model to "
+            'answer belong in the split predict, with `files: {predict: "*"}`',
         )
-        raise BadRecordError("lacking a reply", f"the chat has no reply. {advice}")
     for (role, text), (following, _) in pairwise([*parts, (Role.USER, "")]):
         if role == Role.ASSISTANT and not text.strip() and following != Role.CALLS:
             raise BadRecordError("lacking a reply", "a reply is empty; fill it or remove it")

@@ -82,7 +82,8 @@ class PreferenceReader(ChatReader):
             return keys
         columns = listing(row if isinstance(row, dict) else [])
         raise MissingColumnError(
-            f"no known form of preference; set `field` to {FIELD}; the columns are {columns}"
+            f"no known form of preference; set `field` to {FIELD}; the columns are {columns}. "
+            "If a column says which reply is better, put them in order with a `map` instead"
         )
 
     def _prompt(self, row: Any, notes: Counter[str]) -> list[Part]:

@@ -28,8 +28,10 @@ BATCH_ROWS = 1024
 _CONTROL = re.compile(r"[\0-\x08\x0e-\x1a]")
 
 
-def describe(record: Excerpt) -> str:
-    return f"{record.file}{f':{record.line}' if record.line else ''}: {record.text}"
+def describe(record: Excerpt, offer: str = "") -> str:
+    """A bad record's place and fault, and then the ways out, with the likeliest first."""
+    fault = f"{record.file}{f':{record.line}' if record.line else ''}: {record.text}"
+    return ". ".join(filter(None, [fault, offer, record.detail]))
 
 
 class InputFile:
@@ -50,7 +52,7 @@ class InputFile:
         self.unread_columns: set[str] = set()
 
     def reject(self, error: BadRecordError, line: int) -> None:
-        self.on_bad(Excerpt(error.reason, self.name, line, str(error)))
+        self.on_bad(Excerpt(error.reason, self.name, line, str(error), error.last_resort))
 
     def ask(self, question: str) -> None:
         """Stop for what only the user can settle, whatever `on_error` says."""

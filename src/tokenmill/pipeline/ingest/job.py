@@ -19,7 +19,7 @@ from tokenmill.shards.excerpts import Excerpt, first_excerpts
 from tokenmill.shards.ledger import Tally
 from tokenmill.shards.predict import RULE
 
-SKIP_OFFER = ". `on_error: skip` would list it and go on"
+SKIP_OFFER = "`on_error: skip` would list it and go on"
 WHOLE_FILES, RESTS_OF_FILES = "unreadable files", "rests of files"
 WIDER_LOSSES = {WHOLE_FILES, RESTS_OF_FILES, MissingColumnError.REASON}
 
@@ -35,6 +35,14 @@ class IngestResult(msgspec.Struct):
     split_values: set[str] = set()
 
 
+def refusal(record: Excerpt, split: str) -> str:
+    """The message for a bad record that stops the build."""
+    if split == "predict":
+        return describe(record, f"`on_error` cannot skip it: {RULE}")
+    # Skipping is no advice where it would lose more than the one bad record.
+    return describe(record, "" if record.reason in WIDER_LOSSES else SKIP_OFFER)
+
+
 def ingest_files(
     folder: Path,
     name: str,
@@ -48,12 +56,8 @@ def ingest_files(
     writer, loaded = ShardWriter(folder, name, source), load_hooks(hooks) if hooks else NO_HOOKS
 
     def skip(record: Excerpt) -> None:
-        if split == "predict":
-            raise InputError(f"{describe(record)}. `on_error` cannot skip it: {RULE}")
-        if source.on_error == "fail":
-            # Skipping is no advice where it would lose more than the one bad record.
-            offer = "" if record.reason in WIDER_LOSSES else SKIP_OFFER
-            raise InputError(describe(record) + offer)
+        if split == "predict" or source.on_error == "fail":
+            raise InputError(refusal(record, split))
         tally.came += 1
         tally.drop(record.reason)
         result.skipped.append(record)
@@ -92,7 +96,7 @@ def sum_results(
         kept[result.split] += result.tally.kept
     for split in (split for split, count in kept.items() if not count):
         if lost := [e for r in results if r.split == split for e in r.skipped + r.unread]:
-            why = f"{lost[0].file}:{lost[0].line}: {lost[0].text}"
+            why = describe(lost[0])
         elif tally.dropped and source.map:
             why = "no row is left after `map`; have it return the rows to keep"
         elif tally.dropped and source.where:

@@ -100,7 +100,8 @@ def _question(what: str, splits: dict[str, Files], files: Files, pool: object = 
     line = {split: _patterns_for(splits[split], files) for split in SPLITS if split in splits}
     return InputError(
         f"{what}, add\n    files: {as_yaml(line)}\n"
-        f"or, to pool all files and hold out shares of them,\n    files: {as_yaml(pool)}"
+        "or, to disregard the names and let the build hold out a share of the data, add\n"
+        f"    files: {as_yaml(pool)}"
     )
 
 

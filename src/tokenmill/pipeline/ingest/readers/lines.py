@@ -79,7 +79,8 @@ def read_aligned(file: InputFile) -> Iterator[RowBatch]:
             ]
             raise InputError(
                 f"{counts[0]} lines but {counts[1]}, blank ones at the end aside; "
-                "line-aligned files must have as many"
+                "each line needs its counterpart in the other file. Mend the files, or if they "
+                "hold no pairs, name them in `exclude`"
             )
         numbers = range(done + 1, done + 1 + len(sides[0]))
         rows = list(zip(*sides, strict=True))
