@@ -4,9 +4,9 @@ from pathlib import Path
 
 import pytest
 from page import Page, check_output
-from project import ROOT
+from project import NO_HOLDOUT, ROOT
 
-from tokenmill.loader import IGNORE
+from tokenmill.loader import IGNORE, Corpus
 
 
 def sample(name):
@@ -73,6 +73,20 @@ def test_a_batch_of_preferences_starts_with_the_chosen_replies(project):
     reply = first_targets(made).removesuffix("<eos>")
     assert f'"chosen": [{{"role": "assistant", "content": "{reply}"' in sample("preferences.jsonl")
     assert len(made["batch"]["labels"]) == 16
+
+
+def test_a_label_puts_two_replies_in_order(project):
+    page = Page("guides/preferences.md")
+    del page.blocks[: next(n for n, (_, text) in enumerate(page.blocks) if "by_label" in text)]
+    page.run()
+    row = {"input": "Name a bird.", "output_1": "A plum.", "output_2": "A heron."}
+    rows = [row | {"label": 2}, row | {"input": "Name a fruit.", "label": 1}]
+    project.source("labelled.jsonl", rows, kind="preference", map="by_label")
+    project.build(vocab={"type": "byte"}, split=NO_HOLDOUT)
+    corpus = Corpus(project.export)
+    (batch,) = corpus.loader("train", batch_size=2, shuffle=False)
+    replies = [corpus.tokenizer.decode(ids[ids != IGNORE].tolist()) for ids in batch["labels"]]
+    assert replies == ["A heron.", "A plum.", "A plum.", "A heron."]
 
 
 def test_translation_keeps_the_sides_aligned(project):
