@@ -6,10 +6,12 @@ from itertools import islice
 
 import pytest
 import torch
+from msgspec.structs import replace
 from project import NO_HOLDOUT, prose
 
 from tokenmill import inspect
 from tokenmill.loader import IGNORE, Corpus
+from tokenmill.loader.order.state import Change, dump, parse
 
 CHARS = {"vocab": {"type": "char"}, "split": NO_HOLDOUT}
 CHAT = {"messages": [{"role": "user", "content": "Hi"}, {"role": "assistant", "content": "Yo"}]}
@@ -170,6 +172,20 @@ def test_a_step_is_named_as_the_run_logged_it(project, cli, tmp_path, command):
         )
         assert said.startswith(f"loader.step is {logged} while") and "it was 3 when" in said
         assert f"a.jsonl:{line + 1}\n" in said
+
+
+def test_a_skip_that_waits_for_a_prefetched_batch_counts_in_the_step(project, cli, tmp_path):
+    project.source("a.jsonl", list("abcde")).build(window={"mode": "single"}, **CHARS)
+    plain = parse(Corpus(project.export).loader("train", batch_size=1).state_dict())
+    waiting = replace(plain, history=replace(plain.history, after_next_step=[Change(skip=2)]))
+
+    def trace(saved, step):
+        (tmp_path / "state.json").write_text(json.dumps(dump(saved)))
+        return cli(
+            "trace", "-e", project.export, "--state", tmp_path / "state.json", "--step", step
+        )
+
+    assert [trace(waiting, 0), trace(waiting, 1)] == [trace(plain, 0), trace(plain, 3)]
 
 
 def test_the_sides_of_a_pair_are_not_called_targets(project, cli):
