@@ -18,6 +18,7 @@ import re
 import shlex
 from pathlib import Path
 from subprocess import PIPE, STDOUT, run
+from unittest import mock
 
 from project import ENV, ROOT
 from ruamel.yaml import YAML
@@ -84,7 +85,8 @@ class Page:
             if command == "cd":
                 os.chdir(*words)
             elif command == "tokenmill":
-                cli.main(words)  # in this process, which saves the seconds of importing torch
+                with mock.patch.dict(os.environ, COLUMNS="100"):  # as wide as on the pages
+                    cli.main(words)  # in this process, which saves the seconds of importing torch
             else:
                 env = os.environ | {"PATH": ENV["PATH"]}
                 done = run(line, shell=True, env=env, stdout=PIPE, stderr=STDOUT, text=True)

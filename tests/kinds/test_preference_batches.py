@@ -99,5 +99,5 @@ def test_the_report_measures_a_pair_by_its_longer_branch(corpus, tmp_path):
     for export in (corpus.export.url, shutil.copytree(corpus.export.url, tmp_path / "alone")):
         page = inspect.report(export, tmp_path / "report.html").read_text("utf-8")
         card = page.split('id="lengths-pairs"')[1].split('id="lengths-talk"')[0]
-        assert "21 preferences, by the longer side" in card and f"longest {longest}<" in card
+        assert "21 preferences, by the longer reply" in card and f"longest {longest}\n" in card
         assert "padding, pack" not in card and "(rejected)" in page
