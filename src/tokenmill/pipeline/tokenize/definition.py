@@ -31,8 +31,7 @@ def load_aliased(path: Path) -> tuple[Json, dict[str, int]]:
     if model["type"] == "BPE":
         model["dropout"] = None
         # A special token that merges can reach is an ordinary piece too, and must stay one.
-        for merge in model["merges"] if special.keys() & model["vocab"].keys() else []:
-            special.pop("".join(merge.split(" ") if isinstance(merge, str) else merge), None)
+        special = {s: token_id for s, token_id in special.items() if not _is_merged(s, model)}
         added[:] = [token for token in added if not token["special"] or token["content"] in special]
     aliases = {spelling: alias(token_id) for spelling, token_id in special.items()}
     for token in added:
@@ -45,6 +44,13 @@ def load_aliased(path: Path) -> tuple[Json, dict[str, int]]:
             model["vocab"][aliases[spelling]] = model["vocab"].pop(spelling)
         model["unk_token"] = aliases.get(model["unk_token"], model["unk_token"])
     return definition, special
+
+
+def _is_merged(token: str, model: Json) -> bool:
+    vocab, merges = model["vocab"], model["merges"]
+    halves = ([token[:n], token[n:]] for n in range(1, len(token)) if token in vocab)
+    known = (pair for pair in halves if pair[0] in vocab and pair[1] in vocab)
+    return any(pair in merges or " ".join(pair) in merges for pair in known)
 
 
 def steps(component: Json | None) -> list[Json]:

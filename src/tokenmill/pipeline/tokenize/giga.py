@@ -2,13 +2,22 @@
 
 import unicodedata
 from functools import partial
+from itertools import pairwise
 
 import msgspec
 import numpy as np
 import psutil
 import pyarrow as pa
 
-from tokenmill.arrays import Array, code_points, distinct_non_ascii, run_starts, strings, utf8
+from tokenmill.arrays import (
+    Array,
+    code_points,
+    distinct_non_ascii,
+    offsets_of,
+    run_starts,
+    strings,
+    utf8,
+)
 from tokenmill.pipeline.tokenize.characters import DoubtfulCharacters
 from tokenmill.pipeline.tokenize.definition import Json, is_byte_level, lacking_bytes, steps
 from tokenmill.pipeline.tokenize.engines import in_batches
@@ -16,6 +25,7 @@ from tokenmill.shards.ids import Engine, Ids
 from tokenmill.shards.vocab import BYTE_SYMBOLS
 
 BATCH_BYTES = 1 << 22
+MIN_BATCH_TEXTS = 1 << 14  # for fewer, a call for each text costs less than importing awkward
 CHECK_MEMORY_BYTES = 1 << 24  # the text to encode between two looks at the process's memory
 MOST_MEMORY_BYTES = 450 << 20
 
@@ -66,20 +76,29 @@ class Gigatoken:
         self.tokenizer, self.unchecked_bytes = self.load(), 0
 
     def __call__(self, texts: pa.StringArray) -> Ids:
+        data, offsets = utf8(texts)
+        ids = (self._each if len(texts) < MIN_BATCH_TEXTS else self._batch)(data, offsets)
+        self.unchecked_bytes += len(data)
+        if self.unchecked_bytes > CHECK_MEMORY_BYTES:
+            self.unchecked_bytes = 0
+            if psutil.Process().memory_info().rss > MOST_MEMORY_BYTES:
+                self.tokenizer = self.load()
+        return ids
+
+    def _each(self, data: Array, offsets: Array) -> Ids:
+        borders = pairwise(offsets.tolist())
+        ids = [self.tokenizer.encode(data[start:end].tobytes()) for start, end in borders]
+        return Ids(np.concatenate([np.zeros(0, np.uint32), *ids]), offsets_of(list(map(len, ids))))
+
+    def _batch(self, data: Array, offsets: Array) -> Ids:
         import awkward as ak
 
-        data, offsets = utf8(texts)
         # This wraps Arrow's bytes with no copy. It needs no threads, as each core has a worker.
         content = ak.contents.NumpyArray(data, parameters={"__array__": "char"})
         wrapped = ak.contents.ListOffsetArray(
             ak.index.Index64(offsets), content, parameters={"__array__": "string"}
         )
         layout = self.tokenizer.encode_batch(ak.Array(wrapped), parallel=False).layout
-        self.unchecked_bytes += len(data)
-        if self.unchecked_bytes > CHECK_MEMORY_BYTES:
-            self.unchecked_bytes = 0
-            if psutil.Process().memory_info().rss > MOST_MEMORY_BYTES:
-                self.tokenizer = self.load()
         return Ids(layout.content.data, layout.offsets.data)
 
 
