@@ -11,6 +11,7 @@ from tokenmill.arrays import Array, offsets_of, run_starts, run_sums
 from tokenmill.loader.batcher import Batcher
 from tokenmill.loader.order.plan import StepPlan
 from tokenmill.loader.order.run import Run
+from tokenmill.loader.order.steps import Steps
 from tokenmill.loader.sampler import Step
 from tokenmill.loader.storage.store import DrawnWindows
 
@@ -21,7 +22,7 @@ NEARBY_SHARES = 4  # a rank holds so many times its share of the lanes, as its p
 
 
 class Chunk(NamedTuple):
-    steps: list[Step]
+    steps: Iterator[Step]  # made one by one, for the same reason as in ProgressByStep
     drawn: DrawnWindows
     sizes: Array  # the rank's rows in each step
 
@@ -49,8 +50,12 @@ def _chunks(run: Run, rank: int, world_size: int, with_seeds: bool, size: int) -
         rows = offsets_of(sizes)
         firsts = np.flatnonzero(run_starts(rows[:-1] // size)).tolist()
         for first, stop in itertools.pairwise([*firsts, len(sizes)]):
-            own = [Step(run.plan, steps.after[n], steps, n) for n in range(first, stop)]
+            own = _each_step(run.plan, steps, range(first, stop))
             yield Chunk(own, drawn.take(slice(rows[first], rows[stop])), sizes[first:stop])
+
+
+def _each_step(plan: StepPlan, steps: Steps, numbers: range) -> Iterator[Step]:
+    return (Step(plan, steps.after[n], steps, n) for n in numbers)
 
 
 def _prefetched(chunks: Iterator[Chunk], batcher: Batcher, windows: int) -> Iterator[Chunk]:

@@ -19,7 +19,7 @@ from tokenmill.loader.order.picker import WindowPicker
 from tokenmill.loader.order.schedule import Schedule, from_step
 from tokenmill.loader.order.shuffle import permute
 from tokenmill.loader.order.step_size import StepSize, cut_by_length
-from tokenmill.loader.order.steps import LengthPool, Progress, Steps
+from tokenmill.loader.order.steps import LengthPool, Progress, ProgressByStep, Steps
 from tokenmill.loader.storage.split import SplitIndex
 
 DRAW_WINDOWS = 1 << 14  # a rank's windows that are worked out at once
@@ -146,7 +146,8 @@ class StepPlan:
                 )
                 progress = Progress(position - inside * rows, goal - inside)
             if progress.step < goal:
-                progress = next(self.steps(progress)).after[: goal - progress.step][-1]
+                after = next(self.steps(progress)).after
+                progress = after[min(goal - progress.step, len(after)) - 1]
         return progress
 
     def after_dropped_rows(self, position: int) -> int:
@@ -180,7 +181,7 @@ class StepPlan:
             counts = self.order.cursors(stop) - self.order.cursors(start)
             return self._rest_of_pool(Progress(stop, step, LengthPool(counts, ())))
         ends = [*range(start + rows, stop, rows), self.after_dropped_rows(stop)]
-        after = list(map(Progress, ends, range(step + 1, step + 1 + len(ends))))
+        after = ProgressByStep(ends, step + 1)
         sizes = np.minimum(count - np.arange(len(ends)) * rows, rows)
         return Steps(self.picker, self.order.draws(start, stop), sizes, after)
 

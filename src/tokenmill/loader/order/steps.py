@@ -1,5 +1,6 @@
 """How far a run has come, and the steps that it takes. A step is the global batch of all ranks."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from typing import Annotated, NamedTuple
@@ -30,6 +31,24 @@ class Progress(NamedTuple):
     pool: LengthPool | None = None  # it ends at the position
 
 
+@dataclass(frozen=True)
+class ProgressByStep(Sequence[Progress]):
+    """The progress after each of some steps that have no pool.
+
+    Each is made when it is asked for. Thousands at once would set off Python's garbage collector,
+    which takes long in a process that has imported torch.
+    """
+
+    positions: list[int]
+    first_step: int
+
+    def __len__(self) -> int:
+        return len(self.positions)
+
+    def __getitem__(self, number: int) -> Progress:  # type: ignore[override]
+        return Progress(self.positions[number], self.first_step + number % len(self.positions))
+
+
 @dataclass(frozen=True, eq=False)
 class Steps:
     """Consecutive steps. They are worked out together, because NumPy's overhead is then shared."""
@@ -37,7 +56,7 @@ class Steps:
     picker: WindowPicker
     draws: Draws
     sizes: Array
-    after: list[Progress]
+    after: Sequence[Progress]
 
     def of_rank(self, rank: int, world_size: int, with_seeds: bool) -> tuple[DrawnWindows, Array]:
         """One rank's windows, and how many each step gives it.
