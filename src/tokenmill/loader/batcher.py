@@ -22,6 +22,11 @@ from tokenmill.loader.storage.stream import StreamedStore
 from tokenmill.loader.views.padding import Layout, Padded
 from tokenmill.loader.views.view import Columns, View
 
+# glibc returns a freed array to the system unless it has freed a larger one before (see
+# M_MMAP_THRESHOLD in `man mallopt`). Each batch would then fault in new pages, which takes five
+# times as long as making it. This array is freed at once, and its pages are never touched.
+np.empty(1 << 24, np.uint8)
+
 
 class Batcher:
     def __init__(self, view: View, cache: Cache | None) -> None:
