@@ -132,14 +132,12 @@ def rebuild_rows(project: Project, raw: Path, cold: Timing, copies: int) -> Iter
     yield row("all three, built cold", clean) | {"same bytes as the rebuilds": same}
 
 
-def peer_row(raw: Path, project: Project, cold: Timing) -> Row:
-    """The fastest peer on the smaller corpus, in its fastest setting."""
+def fastest_peer(raw: Path) -> Result:
+    """It runs first, as the minutes that it takes would let our outputs leave the file cache."""
     with scratch() as folder:
         ranks = gpt2_files(folder)[1]
         os.sync()
-        they = theirs("litdata_optimize", raw, ranks, "fork")
-    we = Result(cold, count_of(project, "tokens"))
-    return compare("GPT-2, many files", "litdata, set to fork", raw, we, they)
+        return theirs("litdata_optimize", raw, ranks, "fork")
 
 
 def measure(files: list[Path], copies: int, shape: str, in_depth: bool) -> Row:
@@ -147,11 +145,14 @@ def measure(files: list[Path], copies: int, shape: str, in_depth: bool) -> Row:
         write_corpus(raw := folder / "raw", files, copies, shape)
         size, unit = gigabytes(raw), "line" if shape == "short lines" else "document"
         sources = {"corpus": {"path": str(raw)}}
+        they = fastest_peer(raw) if in_depth else None
         with scratch_project(sources=sources, clean={"unit": unit}, **SETTINGS) as project:
             cold = build(project)
             records = Sharded.read(project.root / CLEANED).ledger["clean"]["corpus"].kept
-            if in_depth:
-                save("scale", "beside a peer", [peer_row(raw, project, cold)])
+            if they:
+                we = Result(cold, count_of(project, "tokens"))
+                race = compare(f"GPT-2, {size:.1f} GB", "litdata, set to fork", raw, we, they)
+                save("scale", "beside a peer", [race])
                 save("scale", "stages", list(stage_rows(cold, size)))
                 save("scale", "disk", list(disk_rows(project, size)))
                 save("scale", "rebuilds", list(rebuild_rows(project, raw, cold, copies)))

@@ -4,10 +4,11 @@ import json
 import sys
 
 from datasets import load_dataset
-from transformers import AutoTokenizer
+from transformers import TokenizersBackend
 from trl import pack_dataset
 
-tokenizer, length = AutoTokenizer.from_pretrained(sys.argv[2]), int(sys.argv[3])
+# AutoTokenizer would replace SmolLM2's pre-tokenizer, and so pack other tokens.
+tokenizer, length = TokenizersBackend.from_pretrained(sys.argv[2]), int(sys.argv[3])
 chats = load_dataset("json", data_files=sys.argv[1], split="train")
 tokenized = chats.map(
     lambda chat: {"input_ids": tokenizer.apply_chat_template(chat["messages"], return_dict=False)},
