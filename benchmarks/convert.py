@@ -14,7 +14,6 @@ from pathlib import Path
 from benchmarks.harness import (
     Row,
     Timing,
-    arguments,
     peer,
     repro,
     save,
@@ -23,6 +22,7 @@ from benchmarks.harness import (
     timed,
 )
 from benchmarks.inputs import FILES, divide, documents, fetch_tokenizer, first, size_mb, write_rows
+from benchmarks.race import corpus_arguments
 from tests.ingest.crawls import record, response
 from tokenmill.convert.formats import FORMATS
 from tokenmill.shards.folders import INGESTED
@@ -33,10 +33,7 @@ MENU = "".join(f'<li><a href="/{n}">Section {n}</a></li>' for n in range(40))
 
 
 def main() -> None:
-    parser = arguments(__doc__, list(MEGABYTES))
-    parser.add_argument("corpus", type=Path, help="a folder of JSON Lines with a field `text`")
-    parser.add_argument("--scale", type=float, default=1, help="shrink or grow the corpora")
-    given = parser.parse_args()
+    given = corpus_arguments(__doc__, MEGABYTES).parse_args()
     for case in given.cases:
         texts = first(documents(given.corpus), MEGABYTES[case] * given.scale)
         with scratch() as folder:

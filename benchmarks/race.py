@@ -4,7 +4,7 @@ import argparse
 import shutil
 import sys
 from collections import Counter
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -109,7 +109,7 @@ def absolute(path: str) -> Path:
     return Path(path).absolute()
 
 
-def corpus_arguments(description: str | None, cases: Mapping[str, Case]) -> argparse.ArgumentParser:
+def corpus_arguments(description: str | None, cases: Iterable[str]) -> argparse.ArgumentParser:
     parser = arguments(description, list(cases))
     parser.add_argument("corpus", type=absolute, help="a folder of JSON Lines with a field `text`")
     parser.add_argument("--scale", type=float, default=1, help="multiplies the size of cut corpora")

@@ -17,8 +17,9 @@ import pyarrow as pa
 import pyarrow.compute as pc
 import pyarrow.parquet as pq
 
-from benchmarks.harness import Row, arguments, save, scratch_project, timed
+from benchmarks.harness import Row, save, scratch_project, timed
 from benchmarks.inputs import divide, documents, first, in_groups, sentences, size_mb
+from benchmarks.race import corpus_arguments
 from tests.ingest.writers import columnar, delimited, epub, html, pdf, word, workbook, zipped
 from tokenmill.shards.folders import INGESTED
 from tokenmill.shards.ingested import read_ingested
@@ -132,10 +133,7 @@ def measure(name: str, corpus: Path, scale: float) -> Row:
 
 
 def main() -> None:
-    parser = arguments(__doc__, list(CASES))
-    parser.add_argument("corpus", type=Path, help="a folder of JSON Lines files, field `text`")
-    parser.add_argument("--scale", type=float, default=1, help="shrink the inputs, for a trial")
-    given = parser.parse_args()
+    given = corpus_arguments(__doc__, CASES).parse_args()
     for name in given.cases:
         save("readers", name, [measure(name, given.corpus, given.scale * n) for n in (1, 10)])
 
