@@ -8,6 +8,7 @@ import pyarrow as pa
 from numpy.typing import ArrayLike, NDArray
 
 Array = NDArray[Any]
+CACHE_BYTES = 1 << 18  # several passes over this much are quick, as it stays in the CPU's cache
 
 
 def offsets_of(lengths: ArrayLike) -> Array:
@@ -134,9 +135,22 @@ def code_points(data: Array) -> Array:
     return np.frombuffer(str(data.data, "utf-8").encode("utf-32-le"), "<u4")
 
 
+def near_non_ascii(data: Array) -> Array:
+    """These UTF-8 bytes without most of their ASCII, but with what precedes any other character.
+
+    It goes by words of 8 bytes, which is several times as fast as a mask of the bytes.
+    """
+    size = len(data) // 8 * 8
+    words = data[:size].view(np.uint64)
+    kept = np.append(words & 0x8080808080808080 != 0, True)  # the last bytes count as one more
+    return np.concatenate([words[kept[:-1] | kept[1:]].view(np.uint8), data[size:]])
+
+
 def distinct_non_ascii(data: Array) -> Array:
     """The code points beyond ASCII that these UTF-8 bytes hold, each once and in order."""
     seen = np.zeros(0x110000, bool)
+    blocks = np.split(data, range(CACHE_BYTES, len(data), CACHE_BYTES))
+    data = np.concatenate(list(map(near_non_ascii, blocks)))
     seen[code_points(data[data >= 0x80])] = True  # without its ASCII bytes, UTF-8 is still UTF-8
     return np.flatnonzero(seen)
 

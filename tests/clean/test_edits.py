@@ -99,3 +99,10 @@ def test_a_pattern_replaces_in_a_sliced_document_what_it_does_in_the_whole(proje
     document = "a cost of 5$ ^ and\n" * 20 + "a last 7$"
     project.source("a.txt", document, shard_bytes=100)
     assert texts(project, replace=[[pattern, "#"]]) == [re.sub(pattern, "#", document)]
+
+
+def test_a_combining_mark_is_found_at_any_byte(project):
+    for before in range(17):  # across two borders of the 8-byte words that are searched
+        text = "x" * before + "e\u0301" + "y" * 20
+        project.source("s.jsonl", [text])
+        assert texts(project) == [unicodedata.normalize("NFC", text)]

@@ -8,6 +8,7 @@ import pytest
 from project import prose
 
 from tokenmill.errors import InputError
+from tokenmill.shards import ingested
 from tokenmill.shards.folders import INGESTED
 from tokenmill.shards.ingested import read_ingested
 from tokenmill.shards.tables import read_table
@@ -25,7 +26,7 @@ def shards(project):
 
 def stored(project):
     rows = (row for shard in shards(project) for row in read_table(shard)["texts"].to_pylist())
-    return [text for (text,) in rows if text is not None]
+    return [text for row in rows for text in row or []]
 
 
 ROWS = [{"n": n, "text": text} for n, text in enumerate(TEXTS)]
@@ -110,10 +111,10 @@ def test_dvc_rebuilds_after_an_edit_that_moves_no_line_and_after_a_move(project)
     assert exported(sources={"s": {"path": "moved/s.jsonl"}}, clean={"min_chars": 1}) == edited
 
 
-def test_the_error_names_only_files_that_are_read_again(ingest, project):
+def test_the_error_names_the_file_that_is_gone(ingest, project):
     ingest({"a.txt": "stored", "b.jsonl": jsonl(ROWS[:9]), "c.jsonl": jsonl(ROWS[9:])})
     (project.root / "data/raw/c.jsonl").unlink()
-    with pytest.raises(InputError, match=r"from \S+b\.jsonl to \S+c\.jsonl has changed"):
+    with pytest.raises(InputError, match=r"^\S+c\.jsonl has changed"):
         read_ingested(*shards(project))
 
 
@@ -159,3 +160,12 @@ def test_small_shards_that_stand_for_much_text_get_workers(project, monkeypatch)
     monkeypatch.setattr("tokenmill.runner.jobs.MIN_POOL_BYTES", 200_000)
     assert workers_for(prose(10, words=1000)) == 1
     assert workers_for(prose(40, words=1000)) == 4
+
+
+def test_a_fitted_tokenizer_reads_only_its_sample_again(project, monkeypatch):
+    project.source("s.jsonl", prose(200, words=100)).set(run={"workers": 1})
+    project.build("assign", vocab={"type": "bpe", "size": 300, "sample_bytes": 5000})
+    decode, lines = ingested._decode, []
+    monkeypatch.setattr(ingested, "_decode", lambda line: lines.append(line) or decode(line))
+    project.build("vocab")
+    assert 5000 < sum(map(len, lines)) < 7000

@@ -9,12 +9,12 @@ import msgspec
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.arrays import Array, lists, numbers, unlist, whole, with_columns
+from tokenmill.arrays import Array, lists, numbers, unlist, utf8, whole, with_columns
 from tokenmill.format import SPLITS, TRAIN, VALID
 from tokenmill.shards.folders import CLEANED, INGESTED
-from tokenmill.shards.ingested import read_ingested
+from tokenmill.shards.ingested import PLACE_COLUMNS, with_all_texts
 from tokenmill.shards.outputs import Shard
-from tokenmill.shards.tables import read_table
+from tokenmill.shards.tables import column_names, read_column, read_table
 
 # A record is a document, or one of its paragraphs or lines. One that is too long for a shard is
 # stored in slices, each in a row of its own.
@@ -31,6 +31,7 @@ INGESTED_SCHEMA = pa.schema(
         "kept": pa.list_(pa.string()),  # the `keep` values, each as JSON
         "roles": pa.list_(pa.uint8()),  # a Role for each part
         "texts": pa.list_(pa.string()),  # a text for each part
+        "chars": pa.int64(),  # of all the parts
     }
 )
 # Cleaning leaves most text as it was, and DVC hashes and copies every byte that a stage writes.
@@ -39,7 +40,7 @@ CLEANED_SCHEMA = pa.schema(
     [
         *INGESTED_SCHEMA,
         ("origin", pa.int32()),
-        ("chars", pa.int64()),
+        ("bytes", pa.int32()),
         ("hash", pa.uint64()),  # of the texts, and unless it is plain text of the roles too
         ("key", pa.uint64()),  # the same without the white space at the ends of each text
     ]
@@ -75,37 +76,65 @@ class RecordFiles(msgspec.Struct, frozen=True):
         return RecordFiles(shard.under(INGESTED), shard.under(CLEANED), splits)
 
 
-def read_records(files: RecordFiles, splits: Sequence[int] = range(len(SPLITS))) -> pa.Table:
+def read_records(
+    files: RecordFiles, splits: Sequence[int] = range(len(SPLITS)), rows: Array | None = None
+) -> pa.Table:
     """The cleaned records with their texts, and with `row`: their number in the cleaned shard.
 
     If `files` has their splits, they also get the column `split`, and only those in `splits` are
     returned. A record with a border inside comes as a piece for each split, all with one `row`.
+    Given `rows`, in ascending order, no other record is returned, and so no other text is read.
     """
     records = read_table(files.cleaned)
-    texts = _texts(records, files.ingested)
-    records = with_columns(records, texts=texts, row=np.arange(len(records), dtype=np.int32))
+    records = with_columns(records, row=np.arange(len(records), dtype=np.int32))
     if not files.assigned:
-        return records
+        return _with_texts(_take(records, rows), files.ingested)
     assigned = read_table(files.assigned)
-    records = with_columns(records, split=assigned["split"])
+    records = _take(with_columns(records, split=assigned["split"]), rows)
     if BORDER_COLUMNS[0] in assigned.column_names:
-        records = _cut(records, np.column_stack([numbers(assigned[c]) for c in BORDER_COLUMNS]))
+        borders = np.column_stack([numbers(assigned[name]) for name in BORDER_COLUMNS])
+        records = _cut(_with_texts(records, files.ingested), borders[numbers(records["row"])])
+    records = _take(records, np.flatnonzero(np.isin(numbers(records["split"]), splits)))
+    records = _with_texts(records, files.ingested)
     if TRAIN_TEXT in assigned.column_names:
         records = _with_train_texts(records, whole(assigned[TRAIN_TEXT]))
-    kept = np.isin(numbers(records["split"]), splits)
-    return (records if kept.all() else records.filter(kept)).combine_chunks()
+    return records.combine_chunks()
 
 
-def _texts(cleaned: pa.Table, ingested: Path) -> pa.Array:
-    texts = whole(cleaned["texts"])
-    if not texts.null_count:
-        return texts
-    originals = whole(read_ingested(ingested)["texts"])
-    if texts.null_count == len(texts) == len(originals):
-        return originals
-    own_rows = len(originals) + np.arange(len(texts))
-    rows = np.where(numbers(texts.is_null()), numbers(cleaned["origin"]), own_rows)
-    return pa.concat_arrays([originals, texts]).take(rows)
+def training_sizes(files: RecordFiles) -> tuple[Array, Array]:
+    """The rows of the records in train, and the bytes of their training text."""
+    assert files.assigned
+    if column_names(files.assigned) == ["split"]:  # all are whole, so no text needs to be read
+        rows = np.flatnonzero(read_column(files.assigned, "split") == TRAIN)
+        return rows, read_column(files.cleaned, "bytes")[rows].astype(np.int64)
+    records = read_records(files, [TRAIN])
+    return numbers(records["row"]), text_bytes(records).astype(np.int64)
+
+
+def text_bytes(records: pa.Table) -> Array:
+    """The bytes of all parts of each record."""
+    texts, parts = unlist(records["texts"])
+    return np.diff(utf8(texts)[1][parts])
+
+
+def _take(table: pa.Table, rows: Array | None) -> pa.Table:
+    """`rows` must be in ascending order. If they are all rows, nothing is copied."""
+    return table if rows is None or len(rows) == len(table) else table.take(rows)
+
+
+def _with_texts(records: pa.Table, ingested: Path) -> pa.Table:
+    """Give the records that cleaning left unchanged their ingested texts."""
+    own = whole(records["texts"])
+    if not own.null_count:
+        return records
+    stored, origin = read_table(ingested), numbers(records["origin"])
+    if not own.null_count == len(own) == len(stored):
+        own_rows = len(stored) + np.arange(len(own))
+        texts = pa.concat_arrays([whole(stored["texts"]), own])
+        texts = texts.take(np.where(numbers(own.is_null()), origin, own_rows))
+        places = stored.select([n for n in stored.column_names if n in PLACE_COLUMNS])
+        stored = with_columns(places.take(origin), texts=texts)
+    return with_columns(records, texts=with_all_texts(stored, ingested)["texts"])
 
 
 def _cut(records: pa.Table, borders: Array) -> pa.Table:

@@ -9,7 +9,7 @@ from typing import Any
 import pyarrow as pa
 import pyarrow.compute as pc
 
-from tokenmill.arrays import Array, utf8
+from tokenmill.arrays import Array, near_non_ascii, utf8
 from tokenmill.params import CleanParams
 from tokenmill.pipeline.clean.masks import mask
 from tokenmill.pipeline.clean.patterns import Edges, by_edges
@@ -82,10 +82,7 @@ def normalize(texts: pa.StringArray, form: Any) -> pa.StringArray:
 
 def _is_normal(texts: pa.StringArray, form: Any) -> bool:
     # An ASCII character matters only if a combining mark may follow it, so the others are skipped.
-    data = utf8(texts)[0]
-    matters = data >= 0x80
-    matters[:-1] |= data[1:] >= 0x80
-    return unicodedata.is_normalized(form, str(data[matters].data, "utf-8"))
+    return unicodedata.is_normalized(form, str(near_non_ascii(utf8(texts)[0]).data, "utf-8"))
 
 
 def _apply(texts: pa.StringArray, steps: list[Edit]) -> pa.StringArray:

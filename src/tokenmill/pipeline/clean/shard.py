@@ -35,7 +35,7 @@ from tokenmill.pipeline.hashing.minhash import signature_columns
 from tokenmill.shards.excerpts import Excerpt
 from tokenmill.shards.ingested import read_ingested
 from tokenmill.shards.ledger import Tally
-from tokenmill.shards.records import CLEANED_SCHEMA
+from tokenmill.shards.records import CLEANED_SCHEMA, text_bytes
 from tokenmill.shards.tables import write_table
 
 
@@ -63,7 +63,6 @@ class CleanResult(msgspec.Struct):
 def clean_shard(folder: Path, task: CleanTask) -> CleanResult:
     clean, tally, ingested = task.clean, Tally("records"), read_ingested(task.shard)
     ingested = with_columns(ingested, origin=np.arange(len(ingested), dtype=np.int32))
-    ingested = _with_chars(ingested)
     tally.note("characters in", numbers(ingested["chars"]).sum())
     documents, edited, boilerplate = edit_documents(ingested, clean, task.boilerplate)
     if task.filtered and clean.languages:
@@ -95,7 +94,7 @@ def clean_shard(folder: Path, task: CleanTask) -> CleanResult:
     hashes = key_columns(records, task.plain_text)
     if in_units:  # so that a document's split does not depend on `unit`
         hashes["document_key"] = document_keys[origin]
-    records = with_columns(records, **hashes)
+    records = with_columns(records, bytes=text_bytes(records), **hashes)
     unchanged = ~edited & _is_all_of(records, ingested) if in_units else ~edited
     stored = _without_texts(records, unchanged).select(CLEANED_SCHEMA.names).cast(CLEANED_SCHEMA)
     stored = with_columns(stored, **hashes)
@@ -119,7 +118,9 @@ def edit_documents(
     if not boilerplate_file:
         return *_edit(ingested, clean), None
     boilerplate = BoilerplateLines(ingested, boilerplate_file)
-    documents, edited = _edit(_with_chars(boilerplate.removed()), clean)
+    documents = boilerplate.removed()
+    documents = with_columns(documents, chars=_count_chars(documents["texts"]))
+    documents, edited = _edit(documents, clean)
     return documents, edited | boilerplate.has_any, boilerplate
 
 
@@ -148,12 +149,14 @@ def _edit(records: pa.Table, clean: CleanParams) -> tuple[pa.Table, Array]:
     if (is_json := np.isin(items(records["roles"]), JSON_ROLES)).any():
         parts = pc.if_else(is_json, mask(before, clean.mask), parts)
     changed = run_sums(numbers(pc.not_equal(before, parts)), offsets) > 0
-    return _with_chars(with_columns(records, texts=lists(parts, offsets))), changed
+    texts, chars = lists(parts, offsets), numbers(records["chars"]).copy()
+    chars[changed] = _count_chars(texts.filter(changed))
+    return with_columns(records, texts=texts, chars=chars), changed
 
 
-def _with_chars(records: pa.Table) -> pa.Table:
-    parts, offsets = unlist(records["texts"])
-    return with_columns(records, chars=run_sums(numbers(pc.utf8_length(parts)), offsets))
+def _count_chars(texts: pa.Array | pa.ChunkedArray) -> Array:
+    parts, offsets = unlist(texts)
+    return run_sums(numbers(pc.utf8_length(parts)), offsets)
 
 
 def _is_all_of(units: pa.Table, ingested: pa.Table) -> Array:

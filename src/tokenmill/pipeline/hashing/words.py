@@ -10,6 +10,7 @@ import pyarrow as pa
 import pyarrow.compute as pc
 
 from tokenmill.arrays import (
+    CACHE_BYTES,
     Array,
     code_points,
     items,
@@ -24,7 +25,6 @@ from tokenmill.arrays import (
 from tokenmill.format import Role
 from tokenmill.pipeline.hashing.hashes import hash_spans
 
-BLOCK_BYTES = 1 << 18  # text at a time, so that NumPy's passes over it stay in the cache
 BLOCK_ROWS = 1 << 14  # bounds what is held for each text, where texts are very short
 LAST_CODE = 0x3FFFF  # no letter, digit or space lies above
 UNSPACED = r"[\p{Han}\p{Hiragana}\p{Katakana}\p{Thai}\p{Lao}\p{Khmer}\p{Myanmar}]"
@@ -107,9 +107,9 @@ def joined_texts(records: pa.Table, without: tuple[Role, ...] = ()) -> pa.String
 
 
 def blocks(texts: pa.StringArray) -> Iterator[slice]:
-    """The rows, in runs of about BLOCK_BYTES of text and at most BLOCK_ROWS."""
+    """The rows, in runs of about CACHE_BYTES of text and at most BLOCK_ROWS."""
     offsets = utf8(texts)[1]
-    cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], BLOCK_BYTES, dtype=np.int32))
+    cuts = np.searchsorted(offsets, np.arange(0, offsets[-1], CACHE_BYTES, dtype=np.int32))
     borders = {*cuts.tolist(), *range(0, len(texts), BLOCK_ROWS), len(texts)}
     return (slice(*pair) for pair in pairwise(sorted(borders)))
 

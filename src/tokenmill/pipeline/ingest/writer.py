@@ -9,11 +9,11 @@ import numpy as np
 import pyarrow as pa
 from xxhash import xxh3_64_intdigest
 
-from tokenmill.arrays import Array, lists, offsets_of, ranges, unlist, utf8, whole
+from tokenmill.arrays import Array, lists, offsets_of, ranges, run_sums, unlist, utf8, whole
 from tokenmill.kinds.kind import Parts
 from tokenmill.params import SourceParams
 from tokenmill.pipeline.ingest.documents import Documents
-from tokenmill.pipeline.ingest.places import Place
+from tokenmill.pipeline.ingest.places import NO_PLACE
 from tokenmill.pipeline.ingest.slices import MAX_LINES, slice_chars, slices
 from tokenmill.shards.ingested import PLACE_SCHEMA, write_ingested
 from tokenmill.shards.records import INGESTED_SCHEMA
@@ -144,7 +144,8 @@ def _table(pending: list[_Pending], source: SourceParams) -> tuple[pa.Table, Arr
     joined = chain.from_iterable
     parts = offsets_of(np.fromiter(joined(batch.parts.counts for batch in documents), np.int64))
     roles = np.frombuffer(b"".join(batch.parts.roles for batch in documents), np.uint8)
-    texts = pa.array(list(joined(batch.parts.texts for batch in documents)), pa.string())
+    strings = list(joined(batch.parts.texts for batch in documents))
+    texts = pa.array(strings, pa.string())
     kept = pa.array(list(joined(batch.kept for batch in documents)), pa.string())
     numbers = ranges(np.zeros_like(counts), counts).astype(np.uint64)
     first_kept = np.arange(len(parts)) * len(source.keep)
@@ -160,6 +161,7 @@ def _table(pending: list[_Pending], source: SourceParams) -> tuple[pa.Table, Arr
         "kept": lists(kept, first_kept),
         "roles": lists(roles, parts),
         "texts": lists(texts, parts),
+        "chars": run_sums(np.fromiter(map(len, strings), np.int64), parts),
     }
     sizes = np.diff(utf8(texts)[1][parts])
     if "text" in source.kept.values():  # it may be far longer than the document
@@ -171,7 +173,7 @@ def _table(pending: list[_Pending], source: SourceParams) -> tuple[pa.Table, Arr
 def _places(batches: Sequence[Documents]) -> dict[str, pa.Array]:
     """Return the columns of PLACE_SCHEMA. A document whose text is stored has an empty place."""
     firsts = offsets_of([len(batch.lines) for batch in batches])
-    places, chosen = [Place(0, 0, "")], np.zeros(firsts[-1], np.int32)  # indices into `places`
+    places, chosen = [NO_PLACE], np.zeros(firsts[-1], np.int32)  # indices into `places`
     for first, batch in zip(firsts, batches, strict=False):
         if batch.places:
             chosen[first + list(batch.places)] = len(places) + np.arange(len(batch.places))

@@ -6,13 +6,14 @@ from pathlib import Path
 import numpy as np
 import pyarrow as pa
 
-from tokenmill.arrays import Array, distinct_non_ascii, numbers, run_sums, unlist, utf8
-from tokenmill.format import TEST, TRAIN, VALID
+from tokenmill.arrays import distinct_non_ascii, numbers, unlist, utf8
+from tokenmill.format import TRAIN
 from tokenmill.params import RunParams
 from tokenmill.runner.jobs import Job, run_jobs
 from tokenmill.shards.folders import ASSIGNED
 from tokenmill.shards.outputs import Shard
-from tokenmill.shards.records import LEFT_OUT, RecordFiles, read_records
+from tokenmill.shards.records import RecordFiles, read_records, training_sizes
+from tokenmill.shards.tables import read_column
 
 
 def training_sample(
@@ -69,25 +70,19 @@ def characters_in(_: Path, files: RecordFiles) -> str:
 
 
 def training_bytes(_: Path, files: RecordFiles) -> int:
-    return int(_training_rows(files)[2].sum())
-
-
-def _training_rows(files: RecordFiles) -> tuple[pa.Table, Array, Array]:
-    """A shard's records, the rows of those in train, and their sizes in bytes."""
-    # To ask for train alone would copy the shard's text, of which a sample may need little.
-    records = read_records(files, [TRAIN, VALID, TEST, LEFT_OUT])
-    rows = np.flatnonzero(numbers(records["split"]) == TRAIN)
-    texts, parts = unlist(records["texts"])
-    return records, rows, run_sums(np.diff(utf8(texts)[1]), parts)[rows]
+    return int(training_sizes(files)[1].sum())
 
 
 def sample_shard(_: Path, files: RecordFiles, most_bytes: int) -> list[str]:
     """The texts of the records with the lowest hashes. The last record is truncated to fit."""
-    records, rows, sizes = _training_rows(files)
-    order = np.argsort(numbers(records["hash"])[rows], kind="stable")
+    rows, sizes = training_sizes(files)
+    order = np.argsort(read_column(files.cleaned, "hash")[rows], kind="stable")
     fitting = np.searchsorted(np.cumsum(sizes[order]), most_bytes, "right")
-    texts = unlist(records["texts"].take(rows[order[:fitting]]))[0].to_pylist()
+    chosen = rows[order[: fitting + 1]]
+    records = read_records(files, [TRAIN], np.sort(chosen))
+    by_hash = records["texts"].take(np.searchsorted(numbers(records["row"]), chosen))
+    texts = unlist(by_hash[:fitting])[0].to_pylist()
     if room := most_bytes - sizes[order[:fitting]].sum():
-        for text in records["texts"][rows[order[fitting]]].as_py():
+        for text in by_hash[fitting].as_py():
             texts.append(text.encode()[:room].decode(errors="ignore"))
     return texts

@@ -62,7 +62,7 @@ def read_jsonl(file: InputFile) -> Iterator[RowBatch]:
             yield from file.batched(_one_by_one(file, numbers, lines))
         else:
             if is_utf8 and file.listed.in_place and not file.listed.codec:
-                file.parsed = ParsedLines(numbers.start, starts, rows)
+                file.parsed = ParsedLines(numbers.start, starts, lines, rows)
             yield RowBatch(numbers, rows)
 
 
