@@ -123,8 +123,7 @@ def test_pages_give_the_ids_that_pyarrow_wrote(version, dtype, lengths):
     )  # fmt: skip
     file, found = out.getvalue().to_pybytes(), np.zeros_like(ids)
     chunk = pq.read_metadata(pa.BufferReader(file)).row_group(0).column(0)
-    end = pages.read_ids(file, chunk.data_page_offset, found)
-    assert end == chunk.data_page_offset + chunk.total_compressed_size
+    pages.read_ids(file, chunk.data_page_offset, found)
     assert found.tolist() == ids.tolist()
 
 

@@ -4,28 +4,58 @@ pyarrow works out two list levels for each id and widens it to four bytes, which
 decompressing it. The loader needs no lists: the segments' lengths say where each row ends.
 """
 
-import io
 from typing import Any
 
 import numpy as np
 import pyarrow as pa
-from thrift.protocol.TCompactProtocol import TCompactProtocol
+from thrift.protocol.TBase import TBase
+from thrift.protocol.TCompactProtocol import TCompactProtocolAccelerated
 from thrift.Thrift import TType
-from thrift.transport.TTransport import TFileObjectTransport
+from thrift.transport.TTransport import TMemoryBuffer
 
 from tokenmill.arrays import Array
 
-# Field numbers in parquet.thrift: of a page's header, and of its part for a data page.
-SIZE, STORED_SIZE, VERSION_1, VERSION_2 = 2, 3, 5, 8
-VALUES, DEFINITION_BYTES, REPETITION_BYTES, IS_COMPRESSED = 1, 5, 6, 7
+
+def _thrift_spec(**fields: tuple[int, int, Any]) -> tuple[Any, ...]:
+    """The table by which thrift reads a struct, given each field's number, type and inner spec."""
+    rows = {n: (n, kind, name, inner, None) for name, (n, kind, inner) in fields.items()}
+    return tuple(map(rows.get, range(max(rows) + 1)))
 
 
-def read_ids(data: bytes, start: int, ids: Array) -> int:
-    """Fill `ids` from the pages at `start`, which must be undamaged. Return where they end."""
-    reader = io.BytesIO(data)
-    reader.seek(start)
+class _DataPageHeader(TBase):
+    """These classes have the fields of parquet.thrift that are needed. The others are skipped."""
+
+    values = 0
+    definition_bytes = repetition_bytes = 0  # version 1 compresses the levels with the values
+    is_compressed = True
+    thrift_spec = _thrift_spec(values=(1, TType.I32, None))
+
+
+class _DataPageHeaderV2(_DataPageHeader):
+    thrift_spec = _thrift_spec(
+        values=(1, TType.I32, None),
+        definition_bytes=(5, TType.I32, None),
+        repetition_bytes=(6, TType.I32, None),
+        is_compressed=(7, TType.BOOL, None),
+    )
+
+
+class _PageHeader(TBase):
+    size = stored_size = 0
+    version_1 = _DataPageHeader()
+    version_2: _DataPageHeader | None = None
+    thrift_spec = _thrift_spec(
+        size=(2, TType.I32, None),
+        stored_size=(3, TType.I32, None),
+        version_1=(5, TType.STRUCT, [_DataPageHeader, _DataPageHeader.thrift_spec]),
+        version_2=(8, TType.STRUCT, [_DataPageHeaderV2, _DataPageHeaderV2.thrift_spec]),
+    )
+
+
+def read_ids(data: bytes, start: int, ids: Array) -> None:
+    """Fill `ids` from the pages at `start`, which must be undamaged."""
     while len(ids):
-        planes = _read_page(reader, memoryview(data))
+        planes, start = _read_page(data, start)
         own, ids = ids[: planes.shape[1]], ids[planes.shape[1] :]
         high, *lower = planes[: own.itemsize][::-1]
         for plane in lower:
@@ -33,33 +63,18 @@ def read_ids(data: bytes, start: int, ids: Array) -> int:
             own += plane
         if not lower:
             own[:] = high
-    return reader.tell()
 
 
-def _read_page(reader: io.BytesIO, data: memoryview) -> Array:
-    """A page's ids as BYTE_STREAM_SPLIT stores them: a row of lowest bytes, then the next."""
-    header = _read_struct(TCompactProtocol(TFileObjectTransport(reader)))
-    page = header.get(VERSION_2) or header[VERSION_1]
-    # The levels come first. Version 1 compresses them with the values, and version 2 does not.
-    levels = page[DEFINITION_BYTES] + page[REPETITION_BYTES] if VERSION_2 in header else 0
-    body = data[reader.tell() + levels : reader.seek(header[STORED_SIZE], io.SEEK_CUR)]
-    if page.get(IS_COMPRESSED, True):
-        body = pa.decompress(body, header[SIZE] - levels, "zstd")
-    return np.frombuffer(body, np.uint8)[-4 * page[VALUES] :].reshape(4, page[VALUES])
+def _read_page(data: bytes, start: int) -> tuple[Array, int]:
+    """A page's ids, and where it ends.
 
-
-def _read_struct(protocol: TCompactProtocol) -> dict[int, Any]:
-    readers = {
-        TType.I32: protocol.readI32,
-        TType.BOOL: protocol.readBool,
-        TType.STRING: protocol.readBinary,
-        TType.STRUCT: lambda: _read_struct(protocol),
-    }
-    fields = {}
-    protocol.readStructBegin()
-    while (field := protocol.readFieldBegin())[1] != TType.STOP:
-        _, kind, number = field
-        fields[number] = readers[kind]() if kind in readers else protocol.skip(kind)
-        protocol.readFieldEnd()
-    protocol.readStructEnd()
-    return fields
+    The ids are as BYTE_STREAM_SPLIT stores them: a row of their lowest bytes, then the next.
+    """
+    header, reader = _PageHeader(), TMemoryBuffer(data, start)
+    header.read(TCompactProtocolAccelerated(reader))
+    page, start = header.version_2 or header.version_1, reader.cstringio_buf.tell()
+    levels, end = page.definition_bytes + page.repetition_bytes, start + header.stored_size
+    body = memoryview(data)[start + levels : end]
+    if page.is_compressed:
+        body = pa.decompress(body, header.size - levels, "zstd")
+    return np.frombuffer(body, np.uint8)[-4 * page.values :].reshape(4, page.values), end
