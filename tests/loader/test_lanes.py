@@ -108,3 +108,20 @@ def test_a_resumed_run_keeps_its_lanes(corpus):
     seen += epoch(ranks(corpus, 2, loaders[0].state_dict(), **way))
     assert seen == list(epoch(ranks(corpus, lanes=4, **way)))
     assert set(Counter(flat(seen)).values()) == {1}
+
+
+def test_a_large_step_gets_more_lanes_on_any_number_of_ranks(corpus, reads, monkeypatch):
+    monkeypatch.setattr("tokenmill.loader.order.lanes.LEAST_DEFAULT_LANES", 4)
+    monkeypatch.setattr("tokenmill.loader.order.lanes.LANE_STEP_TOKENS", 64)
+
+    def first_steps(rows, world_size=1, **options):
+        way = {"batch_size": rows, "source": "a", "streaming": True, **options}
+        return steps(ranks(corpus, world_size, **way), 2)
+
+    loader = corpus.loader("train", 4, source="a", streaming=True, rank=5, world_size=16)
+    assert sum(1 for _ in loader) == len(loader)
+    assert len(reads) < 1.3 * len(loader.dataset.view.split.group_tokens) / 16
+
+    assert first_steps(8) == first_steps(8, lanes=4)
+    assert first_steps(64) == first_steps(64, 16) == first_steps(64, lanes=16)
+    assert first_steps(512) == first_steps(512, lanes=32), "the row groups allow no more"

@@ -18,7 +18,6 @@ from tokenmill.loader.errors import (
     options_of,
     whole_number,
 )
-from tokenmill.loader.order.lanes import DEFAULT_LANES
 from tokenmill.loader.order.plan import new_plan
 from tokenmill.loader.order.schedule import Schedule, WeighBy, Weights
 from tokenmill.loader.order.step_size import StepSize, step_size
@@ -127,7 +126,7 @@ class Corpus:
         by_length: bool = False,
         max_tokens: int | None = None,
         streaming: bool = False,
-        lanes: int = DEFAULT_LANES,
+        lanes: int | None = None,
         rank: int | None = None,
         world_size: int | None = None,
         transform: Callable[[Any], Any] | None = None,

@@ -7,9 +7,22 @@ import numpy as np
 from tokenmill.arrays import Array, offsets_of
 from tokenmill.loader.errors import OptionError, whole_number
 from tokenmill.loader.order.mixture import Draws
+from tokenmill.loader.order.step_size import StepSize
 from tokenmill.loader.storage.split import SplitIndex
 
-DEFAULT_LANES = 64
+LEAST_DEFAULT_LANES = 64
+LANE_STEP_TOKENS = 1 << 12  # few ranks take fewer tokens than this in a step
+LANE_ROW_GROUPS = 4  # at least, because two lanes both read the row group at their border
+
+
+def default_lanes(split: SplitIndex, size: StepSize) -> int:
+    """Enough for the ranks that a step of this size suggests, if the split has the row groups.
+
+    The world size itself must not count, or it would change the steps.
+    """
+    tokens = size.tokens or (size.rows or 0) * split.context_length
+    wanted = min(tokens // LANE_STEP_TOKENS, len(split.group_tokens) // LANE_ROW_GROUPS)
+    return 1 << max(wanted, LEAST_DEFAULT_LANES).bit_length() - 1
 
 
 def deal_lanes(split: SplitIndex, lanes: int, shares: Array) -> Array:

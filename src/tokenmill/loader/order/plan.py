@@ -11,7 +11,7 @@ import numpy as np
 
 from tokenmill.arrays import Array, mix
 from tokenmill.loader.errors import OptionError, whole_number
-from tokenmill.loader.order.lanes import deal_lanes
+from tokenmill.loader.order.lanes import deal_lanes, default_lanes
 from tokenmill.loader.order.mixture import ChangingMixture, Concatenation, Draws, Mixture
 from tokenmill.loader.order.order import Epochs, Order, Origin
 from tokenmill.loader.order.passes import PassOptions
@@ -231,13 +231,14 @@ def new_plan(
     subset: float,
     replacement: bool = False,
     streaming: bool = False,
-    lanes: int = 1,
+    lanes: int | None = None,
     **options: Any,
 ) -> StepPlan:
     """The plan of a run that begins now, from the user's options. `options` are a StepPlan's."""
     if isinstance(subset, bool) or not isinstance(subset, Real) or not 0 < subset <= 1:
         raise OptionError(f"subset is {subset!r}; give a share above 0 and up to 1, such as 0.1")
     shares = weights.shares(split).max(axis=0) if weights else split.sizes / len(split)
+    lanes = default_lanes(split, size) if lanes is None else lanes
     dealt, in_blocks = deal_lanes(split, lanes, shares), streaming and shuffle
     pass_options = PassOptions(
         seed=whole_number("seed", seed, 0),
