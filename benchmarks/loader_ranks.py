@@ -9,7 +9,6 @@ with no workers and an empty cache, timed from opening the data. The median of t
 """
 
 import contextlib
-import json
 import os
 import shutil
 import socket
@@ -34,8 +33,13 @@ from tests.project import NO_HOLDOUT
 from tokenmill.loader import Corpus
 
 COPIES = 12
-ONE, THREE = "one source", "three sources"
-FILES = {ONE: {"text": "*"}, THREE: {"a": "0[0-6]-*", "b": ["0[7-9]-*", "10-*"], "c": "11-*"}}
+ONE, THREE, TWELVE = "one source", "three sources", "twelve sources"
+FILES: dict[str, dict[str, Any]] = {
+    ONE: {"text": "*"},
+    THREE: {"a": "0[0-6]-*", "b": ["0[7-9]-*", "10-*"], "c": "11-*"},
+    TWELVE: {f"copy{n}": f"{n:02}-*" for n in range(COPIES)},
+}
+ANNEALED = {0: {"a": 8, "b": 3, "c": 1}, 1500: {"a": 5, "b": 6, "c": 1}}
 S3_CLIENTS = ["s3fs", "obstore"]  # ours, through fsspec. litdata and Zephon use obstore.
 S3_PEERS = ["litdata", "streaming", "zephon"]
 
@@ -60,12 +64,13 @@ def export_of(name: str, options: Namespace) -> Path:
 
 
 def ours(job: str, export: object, env: dict[str, str] | None = None, **options: Any) -> Timing:
-    words = job, export, json.dumps(options)
+    words = job, export, options
     return timed(sys.executable, "-m", "benchmarks.loader_ranks_run", *words, env=env)
 
 
 def described(name: str, settings: dict[str, Any]) -> str:
-    return ", ".join([name, *(f"{key}={value}" for key, value in settings.items())])
+    words = ("a schedule" if v is ANNEALED else f"{key}={v}" for key, v in settings.items())
+    return ", ".join([name, *words])
 
 
 def bytes_read(options: Namespace, folder: Path) -> Tables:
@@ -80,7 +85,10 @@ def bytes_read(options: Namespace, folder: Path) -> Tables:
         (ONE, {"batch_size": 8, "by_length": True}, (8,)),
         (THREE, {}, (1, 8, 64)),
         (THREE, {"batch_size": 8}, (8, 64)),
-        (THREE, {"batch_size": 32, "lanes": 256}, (64,)),
+        (THREE, {"batch_size": 8, "num_workers": 2}, (8, 64)),
+        (THREE, {"batch_size": 8, "weights": ANNEALED}, (64,)),
+        (THREE, {"batch_size": 16, "context_length": 512}, (8, 64)),
+        (TWELVE, {"batch_size": 8}, (1, 8, 64)),
     ]:
         for ranks in world_sizes:
             run = ours("bytes", export_of(name, options), world_size=ranks, **settings)

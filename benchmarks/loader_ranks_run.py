@@ -1,5 +1,6 @@
 """One measurement for loader_ranks.py, in a process of its own. Arguments: JOB EXPORT OPTIONS."""
 
+import ast
 import json
 import multiprocessing
 import sys
@@ -13,7 +14,7 @@ from benchmarks.peers.batch_clock import clock_epoch
 from tokenmill.loader import Corpus
 from tokenmill.loader.storage.export import Export
 
-job, export, options = sys.argv[1], sys.argv[2], json.loads(sys.argv[3])
+job, export, options = sys.argv[1], sys.argv[2], ast.literal_eval(sys.argv[3])
 STEPS = 3000
 
 

@@ -262,7 +262,8 @@ def test_a_mixture_of_subsets_at_another_length_has_the_same_rows(project, small
     assert {index: rows[:1] for index, rows in found.items()}.items() <= whole.items()
     assert len(found) == pytest.approx(len(whole) / 2, abs=1)
     others = len(corpus.dataset("train", view, source="other", context_length=24))
-    assert sum(len(rows) for index, rows in found.items() if index < others) == 80
+    given = sum(len(rows) for index, rows in found.items() if index < others)
+    assert given == pytest.approx(80, abs=4 if streaming else 0)  # each lane mixes by itself
 
 
 def bert(corpus):

@@ -75,7 +75,9 @@ def test_any_world_size_gets_the_same_steps(corpus, options):
         (8, {"source": "a", "batch_size": 8, "keep_apart": True}, 1.3),
         (8, {"source": "a", "batch_size": 32, "context_length": 8}, 1.6),
         (3, {"source": "a", "batch_size": 16}, 1.3),
-        (4, {"batch_size": 16}, 1.5),
+        (4, {"batch_size": 16}, 1.3),
+        (8, {"batch_size": 1}, 1.3),
+        (8, {"batch_size": 2, "weights": {0: {"a": 5, "b": 1}, 500: {"a": 1, "b": 1}}}, 1.4),
     ],
     ids=str,
 )
@@ -111,8 +113,8 @@ def test_a_resumed_run_keeps_its_lanes(corpus):
 
 
 def test_a_large_step_gets_more_lanes_on_any_number_of_ranks(corpus, reads, monkeypatch):
-    monkeypatch.setattr("tokenmill.loader.order.lanes.LEAST_DEFAULT_LANES", 4)
-    monkeypatch.setattr("tokenmill.loader.order.lanes.LANE_STEP_TOKENS", 64)
+    monkeypatch.setattr("tokenmill.loader.order.lanes.SHUFFLE_ROW_GROUPS", 4)
+    monkeypatch.setattr("tokenmill.loader.order.lanes.RANK_STEP_TOKENS", 64)
 
     def first_steps(rows, world_size=1, **options):
         way = {"batch_size": rows, "source": "a", "streaming": True, **options}
@@ -122,6 +124,6 @@ def test_a_large_step_gets_more_lanes_on_any_number_of_ranks(corpus, reads, monk
     assert sum(1 for _ in loader) == len(loader)
     assert len(reads) < 1.3 * len(loader.dataset.view.split.group_tokens) / 16
 
-    assert first_steps(8) == first_steps(8, lanes=4)
+    assert first_steps(8) == first_steps(8, lanes=8)
     assert first_steps(64) == first_steps(64, 16) == first_steps(64, lanes=16)
     assert first_steps(512) == first_steps(512, lanes=32), "the row groups allow no more"

@@ -349,7 +349,7 @@ def test_a_state_is_refused_where_it_would_mean_other_windows(lines, text):
         (corpus.loader("train", streaming=True), state, "streaming=False"),
         (corpus.loader("train", subset=0.5), state, "subset=1"),
         (corpus.loader("train", view="shifted"), state, "view='causal'"),
-        (corpus.loader("train"), state | {"version": 3}, "version 3"),
+        (corpus.loader("train"), state | {"version": 4}, "version 4"),
         (corpus.loader("train"), {"model": 1}, "not what `loader.state_dict"),
         (text.loader("train"), state, "another tokenizer"),
         (lines(text=["abc", "dex"]).loader("train"), state, "source 'text' has changed"),

@@ -71,7 +71,7 @@ def test_predict_of_version_2_keeps_the_windows_of_its_mode():
 
 STATES = {
     f"{version}: {name}": saved
-    for version in ("1", "2")
+    for version in ("1", "2", "3")
     for name, saved in json.loads((HERE / version / "states.json").read_text()).items()
 }
 

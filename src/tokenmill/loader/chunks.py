@@ -18,7 +18,7 @@ from tokenmill.loader.storage.store import DrawnWindows
 CHUNK_WINDOWS = 1 << 14
 CHUNK_TOKENS = 1 << 22  # in a stream, which must hold their row groups
 PREFETCH_CHUNKS = 3  # more than a shuffle block, or the stream's threads would idle
-NEARBY_SHARES = 4  # a rank holds so many times its share of the lanes, as its part may shift
+NEARBY_SHARES = 4  # unless the lanes take turns, a rank's part may shift over so many shares
 
 
 class Chunk(NamedTuple):
@@ -32,12 +32,11 @@ def chunks_of(run: Run, batcher: Batcher, rank: int, world_size: int) -> Iterato
     plan, view = run.plan, batcher.view
     if not batcher.stream:
         return _chunks(run, rank, world_size, view.needs_seeds, CHUNK_WINDOWS)
-    lanes, pool = _lane_tokens(plan), _pool_tokens(plan) if plan.widths else 0
-    own_lanes = lanes * min(NEARBY_SHARES, world_size) // world_size
-    batcher.reserve(own_lanes + pool, lanes + pool)
+    pool = _pool_tokens(plan) if plan.widths else 0
+    batcher.reserve(_lane_tokens(plan, world_size) + pool, _lane_tokens(plan, 1) + pool)
     # A rank uses only part of each row group in a subset, or if several ranks share a lane.
     options = plan.picker.options
-    part = options.subset * min(options.lanes.sum() / world_size, 1)
+    part = options.subset * min(options.lanes.max() / world_size, 1)
     size = min(max(int(CHUNK_TOKENS * part) // view.context_length, 1), CHUNK_WINDOWS)
     chunks = _chunks(run, rank, world_size, view.needs_seeds, size)
     return _prefetched(chunks, batcher, PREFETCH_CHUNKS * size)
@@ -72,10 +71,14 @@ def _prefetched(chunks: Iterator[Chunk], batcher: Batcher, windows: int) -> Iter
         yield chunk
 
 
-def _lane_tokens(plan: StepPlan) -> int:
-    """What a row group for each lane takes, beyond the two blocks that each source has anyway."""
+def _lane_tokens(plan: StepPlan, world_size: int) -> int:
+    """What a row group for each of a rank's lanes takes, beyond two blocks of each source."""
     split, lanes = plan.picker.split, plan.picker.options.lanes
-    return int(np.maximum(lanes * split.group_tokens.max() - 2 * split.block_tokens, 0).sum())
+    shares = 1 if plan.order.lanes > 1 else NEARBY_SHARES
+    own = np.minimum(lanes * shares // world_size + 2, lanes)  # a rank may share one at each end
+    sources = run_sums(split.group_tokens, split.source_groups)
+    held = np.minimum(own * split.group_tokens.max(), sources)
+    return int(np.maximum(held - 2 * split.block_tokens, 0).sum())
 
 
 def _pool_tokens(plan: StepPlan) -> int:

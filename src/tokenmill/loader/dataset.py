@@ -73,7 +73,7 @@ class SampledDataset(WindowDataset):
         self.order, self.picker, sizes = plan.order, plan.picker, plan.picker.sizes
         needed = sizes if plan.shares is None else sizes * (plan.shares[0] > 0)
         self._size = bisect.bisect_left(
-            range(2**48), True, key=lambda position: all(self.order.cursors(position) >= needed)
+            range(2**48), True, key=lambda position: all(self.order.counts(position) >= needed)
         )
 
     def __len__(self) -> int:

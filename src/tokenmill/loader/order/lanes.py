@@ -1,4 +1,4 @@
-"""How many lanes each streamed source has, and which ranks take them. See `BlockShuffle`."""
+"""How many lanes a stream has, and which ranks take them. See `BlockShuffle` and `Turns`."""
 
 import functools
 
@@ -8,42 +8,40 @@ from tokenmill.arrays import Array, offsets_of
 from tokenmill.loader.errors import OptionError, whole_number
 from tokenmill.loader.order.mixture import Draws
 from tokenmill.loader.order.step_size import StepSize
+from tokenmill.loader.order.turns import lane_table
 from tokenmill.loader.storage.split import SplitIndex
 
-LEAST_DEFAULT_LANES = 64
-LANE_STEP_TOKENS = 1 << 12  # few ranks take fewer tokens than this in a step
+# A process holds a row group of each source for each of its lanes.
+SHUFFLE_ROW_GROUPS = 64  # a step draws on about so many, however small it is
+HELD_ROW_GROUPS = 192  # a single process can hold so many
+RANK_STEP_TOKENS = 1 << 13  # few ranks take fewer tokens than this in a step
 LANE_ROW_GROUPS = 4  # at least, because two lanes both read the row group at their border
 
 
-def default_lanes(split: SplitIndex, size: StepSize) -> int:
-    """Enough for the ranks that a step of this size suggests, if the split has the row groups.
+def count_lanes(split: SplitIndex, size: StepSize, given: int | None) -> int:
+    """By default, one for each rank that a step may have, as far as memory and data allow.
 
     The world size itself must not count, or it would change the steps.
     """
-    tokens = size.tokens or (size.rows or 0) * split.context_length
-    wanted = min(tokens // LANE_STEP_TOKENS, len(split.group_tokens) // LANE_ROW_GROUPS)
-    return 1 << max(wanted, LEAST_DEFAULT_LANES).bit_length() - 1
+    if given is None:
+        tokens = size.tokens or (size.rows or 0) * split.context_length
+        sources, groups = len(split.sources), len(split.group_tokens)
+        for_one_process = min(HELD_ROW_GROUPS // sources, SHUFFLE_ROW_GROUPS)
+        for_many = min(tokens // RANK_STEP_TOKENS, groups // sources // LANE_ROW_GROUPS)
+        for_ranks = min(max(for_one_process, for_many), tokens // split.context_length)
+        given = 1 << max(for_ranks, SHUFFLE_ROW_GROUPS // sources, 8).bit_length() - 1
+    if whole_number("lanes", given, 1) & (given - 1):
+        raise OptionError(f"lanes is {given}; give a power of 2, such as 64 or 256")
+    return 1 if split.fits_one_block().all() else int(given)
 
 
-def deal_lanes(split: SplitIndex, lanes: int, shares: Array) -> Array:
-    """Give each source its share of the lanes, rounded up to a power of 2.
+def sort_by_lane(draws: Draws, lanes: Array, in_turn: bool, sizes: Array) -> Array:
+    """The order of the draws in which each step, of these sizes, is sorted by lane and source.
 
-    A single rank holds a row group for each lane, so the sources cannot all have all lanes.
+    Each rank takes one part of that, and so gets the same lanes at every step. If the lanes do not
+    take turns, it is sorted by source first, in which case a rank's part varies less.
     """
-    if whole_number("lanes", lanes, 1) & (lanes - 1):
-        raise OptionError(f"lanes is {lanes}; give a power of 2, such as 64 or 256")
-    # At least an eighth of them, in case `set_weights` later raises a source's share.
-    wanted = np.ceil(lanes * np.maximum(shares, 1 / 8)).astype(int).tolist()
-    counts = np.array([1 << (count - 1).bit_length() for count in wanted])
-    return np.where(split.fits_one_block(), 1, counts)
-
-
-def sort_by_lane(draws: Draws, lanes: Array, sizes: Array) -> Array:
-    """The order of the draws in which each step, of these sizes, is sorted by source and lane.
-
-    Each rank takes one part of that, and so gets the same lanes at every step.
-    """
-    first_lanes, keys = offsets_of(lanes), _lane_keys(tuple(lanes.tolist()))
+    first_lanes, keys = offsets_of(lanes), _lane_keys(tuple(lanes.tolist()), in_turn)
     lane = first_lanes[draws.sources] + (draws.cursors & (lanes - 1)[draws.sources])
     dtype = np.min_scalar_type(len(sizes) * len(keys))  # NumPy sorts small types in linear time
     step_keys = np.repeat((np.arange(len(sizes)) * len(keys)).astype(dtype), sizes)
@@ -51,19 +49,26 @@ def sort_by_lane(draws: Draws, lanes: Array, sizes: Array) -> Array:
 
 
 @functools.lru_cache(8)
-def _lane_keys(lanes: tuple[int, ...]) -> Array:
-    """Each lane's number with its bits reversed, source after source.
+def _lane_keys(lanes: tuple[int, ...], in_turn: bool) -> Array:
+    """The place in that order of each source's cursors modulo its lanes, source after source.
 
-    Any run of consecutive draws then has equal parts in each half, each quarter and so on of the
-    sorted lanes, even if it is too short to reach them all.
-
-    >>> _lane_keys((4, 2)).tolist()
+    >>> _lane_keys((4, 2), in_turn=False).tolist()
     [0, 2, 1, 3, 4, 5]
     """
-    keys: list[int] = []
-    for count in lanes:
-        own = [0]
-        while len(own) < count:
-            own = [2 * key for key in own] + [2 * key + 1 for key in own]
-        keys += [len(keys) + key for key in own]
-    return np.array(keys)
+    if in_turn:
+        keys = _bits_reversed(lanes[0])[lane_table(len(lanes), lanes[0])]
+        return (keys * len(lanes) + np.arange(len(lanes))[:, None]).ravel()
+    firsts = offsets_of(lanes)
+    return np.concatenate([firsts[n] + _bits_reversed(count) for n, count in enumerate(lanes)])
+
+
+def _bits_reversed(count: int) -> Array:
+    """Each number below a power of 2, with its bits reversed.
+
+    Any run of consecutive lanes then has equal parts in each half, each quarter and so on of the
+    sorted lanes, even if it is too short to reach them all.
+    """
+    keys = np.zeros(1, np.int64)
+    while len(keys) < count:
+        keys = np.concatenate([2 * keys, 2 * keys + 1])
+    return keys

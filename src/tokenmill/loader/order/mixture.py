@@ -4,13 +4,15 @@ At each position, a source has earned the sum of its shares so far. Its draw num
 it has earned k + ½, and the draws of all sources come in the order in which they are due.
 """
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
+from itertools import chain
 from typing import NamedTuple
 
 import numpy as np
 
-from tokenmill.arrays import Array, offsets_of, ranges
+from tokenmill.arrays import Array, offsets_of, places_by_value, ranges
 
 
 class Draws(NamedTuple):
@@ -24,8 +26,34 @@ class Draws(NamedTuple):
         """So many draws of each source from its cursor on, source after source."""
         return Draws(np.repeat(np.arange(len(counts)), counts), ranges(cursors, counts))
 
+    @staticmethod
+    def of(cursors: Sequence[Sequence[int] | Array]) -> "Draws":
+        """The draws at these cursors of each source."""
+        sources = np.repeat(np.arange(len(cursors)), list(map(len, cursors)))
+        return Draws(sources, np.fromiter(chain(*cursors), np.int64))
+
+    def of_source(self, source: int) -> list[int]:
+        return np.unique(self.cursors[self.sources == source]).tolist()
+
     def take(self, places: Array | slice) -> "Draws":
         return Draws(self.sources[places], self.cursors[places])
+
+    def joined(self, others: "Draws") -> "Draws":
+        return Draws(*np.hstack([self, others]))
+
+    def since(self, cursors: Array) -> "Draws":
+        """Those at or after their source's cursor."""
+        return self.take(self.cursors >= cursors[self.sources])
+
+    def among(self, others: "Draws") -> Array:
+        """A mask of those that `others` has too."""
+        found = np.zeros(len(self.cursors), bool)
+        for source, own in places_by_value(others.sources):
+            found |= (self.sources == source) & np.isin(self.cursors, others.cursors[own])
+        return found
+
+    def counts(self, sources: int) -> Array:
+        return np.bincount(self.sources, minlength=sources)
 
 
 class Stretches(NamedTuple):
@@ -63,7 +91,7 @@ class Mixture:
     def counts(self, position: int) -> Array:
         """How many draws before a position are from each source, in constant time."""
         before, draws = self._around(position, position)
-        return before + np.bincount(draws.sources[: position - before.sum()], minlength=len(before))
+        return before + draws.take(slice(position - before.sum())).counts(len(before))
 
     def draws(self, low: int, high: int) -> Draws:
         before, draws = self._around(low, high)

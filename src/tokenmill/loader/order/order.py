@@ -21,13 +21,15 @@ class Origin(NamedTuple):
     owed: Array  # as in Mixture
     # With no weights, the epoch that was under way ends with exactly these draws of each source.
     remaining: Array
+    ahead: Draws  # as in Turns. While a pool is under way, it may have draws before the cursors too
     rest_of_epoch: int = 0  # the draws that finish that epoch, with weights or without
     next_epoch: int = 0  # the epoch that begins after them
     step: int = 0
 
     @staticmethod
     def of_new_run(sources: int) -> "Origin":
-        return Origin(np.zeros(sources, np.int64), np.zeros(sources), np.zeros(sources, np.int64))
+        none = np.zeros(sources, np.int64)
+        return Origin(none, np.zeros(sources), none, Draws.of([[]]))
 
 
 class Epochs(NamedTuple):
@@ -69,12 +71,10 @@ class Order:
             return origin.cursors + self._remaining.counts(position)
         return origin.cursors + origin.remaining + self.mixture.counts(later)
 
-    def owed(self, position: int) -> Array:
-        """How far each source is behind its share, in draws."""
-        mixture, later = self.mixture, max(position - self._remaining_total, 0)
-        if isinstance(mixture, Concatenation):
-            return self.origin.owed
-        return mixture.owed + (mixture.gained(later) - mixture.counts(later))
+    def earned(self, position: int) -> Array:
+        """What each source has earned by its weight since position 0."""
+        assert isinstance(self.mixture, Mixture)
+        return self.mixture.gained(position)
 
     def draws(self, low: int, high: int) -> Draws:
         """The draws from one position up to another."""
@@ -82,7 +82,7 @@ class Order:
         if len(origin.cursors) == 1:
             return Draws(np.zeros(high - low, np.int64), np.arange(low, high) + origin.cursors[0])
         if low < border < high:
-            return Draws(*np.hstack([self.draws(low, border), self.draws(border, high)]))
+            return self.draws(low, border).joined(self.draws(border, high))
         if low < border:
             draws, first = self._remaining.draws(low, high), origin.cursors
         else:

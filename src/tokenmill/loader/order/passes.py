@@ -20,6 +20,7 @@ class PassOptions:
     subset: float
     streaming: bool  # whether the shuffle is a BlockShuffle
     lanes: Array  # of each source; 1 unless it is
+    turns: bool  # whether the lanes of a mixture take turns. Then all sources have the same number
 
 
 def _source_keys(split: SplitIndex, seed: int) -> Array:
@@ -117,7 +118,9 @@ class Passes:
 
     @cached_property
     def _in_blocks(self) -> Array:
-        return ~self.split.fits_one_block() & self.options.streaming
+        # A small source is shuffled whole, unless lanes can divide its row groups among the ranks.
+        divided = (self.options.lanes > 1) & (np.diff(self.split.source_groups) > 1)
+        return (divided | ~self.split.fits_one_block()) & self.options.streaming
 
     def _block_shuffle(self, source: int, key: int) -> BlockShuffle:
         if source not in self._shuffles or self._shuffles[source].key != key:

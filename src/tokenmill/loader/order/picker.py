@@ -20,7 +20,7 @@ class WindowPicker:
         length = split.context_length
         shorter = length < split.manifest.context_length and not options.replacement
         divides = all(has_pieces(split.manifest, name, length) for name in split.sources)
-        in_pieces = shorter and divides and not isinstance(split, RecutIndex)
+        self.in_pieces = in_pieces = shorter and divides and not isinstance(split, RecutIndex)
         self._passes = Passes(split.stored if in_pieces else split, options)
         # At the export's own length, a window is its one piece, but part of that may be used.
         sources = np.flatnonzero(split.sizes).tolist() if in_pieces else self.used

@@ -100,6 +100,13 @@ class SourcePieces:
         left = np.count_nonzero(self._contents(number, tiles)[1])
         return int(number * self.size + self._tile_ends(self._short(number), tiles)[0] - left)
 
+    def unused_pieces_of(self, windows: Array) -> Array:
+        """The cursors of all pieces that are still to come of these stored windows' cursors."""
+        assert self.used
+        first = self.used.pass_number * self.windows + self.used.tile * self.tile
+        cursors = self.first_unused() + np.arange((windows.max() + self.tile - first) * self.pieces)
+        return cursors[np.isin(self.locate(cursors)[0], windows)]
+
     def _short(self, pass_number: int) -> ShortWindows:
         if not self._latest or self._latest[0] != pass_number:
             places = self.whole.places(self.source, pass_number, self._numbers)

@@ -11,7 +11,7 @@ import numpy as np
 
 from tokenmill.arrays import Array, mix
 from tokenmill.loader.errors import OptionError, whole_number
-from tokenmill.loader.order.lanes import deal_lanes, default_lanes
+from tokenmill.loader.order.lanes import count_lanes
 from tokenmill.loader.order.mixture import ChangingMixture, Concatenation, Draws, Mixture
 from tokenmill.loader.order.order import Epochs, Order, Origin
 from tokenmill.loader.order.passes import PassOptions
@@ -20,6 +20,7 @@ from tokenmill.loader.order.schedule import Schedule, from_step
 from tokenmill.loader.order.shuffle import permute
 from tokenmill.loader.order.step_size import StepSize, cut_by_length
 from tokenmill.loader.order.steps import LengthPool, Progress, ProgressByStep, Steps
+from tokenmill.loader.order.turns import Turns
 from tokenmill.loader.storage.split import SplitIndex
 
 DRAW_WINDOWS = 1 << 14  # a rank's windows that are worked out at once
@@ -66,16 +67,25 @@ class StepPlan:
         return Epochs(int(size), self.origin.next_epoch, self.origin.rest_of_epoch)
 
     @cached_property
-    def order(self) -> Order:
+    def order(self) -> Turns:
+        options, several = self.picker.options, len(self.picker.sizes) > 1
+        # Pools are sorted anew, and a piece's cursor does not tell its lane.
+        in_turn = options.turns and several and not self.widths and not self.picker.in_pieces
+        lanes = int(options.lanes[0]) if in_turn else 1
+        return Turns(self._mixed(), lanes, None if self.weights else self.epochs.size)
+
+    def _mixed(self) -> Order:
         origin, sizes = self.origin, self.picker.sizes
         if not self.weights or self.shares is None:
             shuffle = self.picker.options.shuffle
             return Order(origin, Mixture(sizes, origin.owed) if shuffle else Concatenation(sizes))
         steps, shares = from_step(self.weights.steps, self.shares, origin.step)
+        # The Order has the draws that were made ahead too, and must not wait for them again.
+        owed = origin.owed + origin.ahead.since(origin.cursors).counts(len(sizes))
         if len(steps) == 1:
-            return Order(origin, Mixture(shares[0], origin.owed))
+            return Order(origin, Mixture(shares[0], owed))
         positions = np.array([self._position_after(0, n - origin.step) for n in steps.tolist()])
-        return Order(origin, ChangingMixture(shares[0], origin.owed, shares, steps, positions))
+        return Order(origin, ChangingMixture(shares[0], owed, shares, steps, positions))
 
     def from_scratch(self) -> "StepPlan":
         """The plan of a run that had these options from its beginning."""
@@ -178,12 +188,12 @@ class StepPlan:
             count = min(count, left - left % rows if self.drop_last else left)
         stop = start + count
         if self.widths:
-            counts = self.order.cursors(stop) - self.order.cursors(start)
+            counts = self.order.made(stop)[0] - self.order.made(start)[0]
             return self._rest_of_pool(Progress(stop, step, LengthPool(counts, ())))
         ends = [*range(start + rows, stop, rows), self.after_dropped_rows(stop)]
         after = ProgressByStep(ends, step + 1)
         sizes = np.minimum(count - np.arange(len(ends)) * rows, rows)
-        return Steps(self.picker, self.order.draws(start, stop), sizes, after)
+        return Steps(self.picker, self.order.draws(start, stop), sizes, after, self.order.lanes > 1)
 
     def pool_size(self) -> int:
         split = self.picker.split
@@ -195,9 +205,10 @@ class StepPlan:
         """The steps that a pool has left. If their size has changed, its rest is sorted anew."""
         (position, step, pool), options = progress, self.picker.options
         assert pool and self.widths
-        cursors = self.order.cursors(position)
+        cursors, _ = self.order.made(position)
         key = int(mix(options.seed % 2**64, cursors[pool.counts > 0].sum())[0])
         draws = Draws.consecutive(cursors - pool.counts, pool.counts)
+        draws = draws.take(~draws.among(self.origin.ahead))
         widths = self.widths(self.picker.windows(draws).indices)
 
         def shuffled(count: int, key: int) -> Array:
@@ -237,16 +248,15 @@ def new_plan(
     """The plan of a run that begins now, from the user's options. `options` are a StepPlan's."""
     if isinstance(subset, bool) or not isinstance(subset, Real) or not 0 < subset <= 1:
         raise OptionError(f"subset is {subset!r}; give a share above 0 and up to 1, such as 0.1")
-    shares = weights.shares(split).max(axis=0) if weights else split.sizes / len(split)
-    lanes = default_lanes(split, size) if lanes is None else lanes
-    dealt, in_blocks = deal_lanes(split, lanes, shares), streaming and shuffle
+    lanes, in_blocks = count_lanes(split, size, lanes), streaming and shuffle
     pass_options = PassOptions(
         seed=whole_number("seed", seed, 0),
         shuffle=shuffle,
         replacement=replacement,
         subset=float(subset),
         streaming=in_blocks,
-        lanes=dealt if in_blocks else np.ones_like(dealt),
+        lanes=np.full(len(split.sources), lanes if in_blocks else 1),
+        turns=in_blocks and lanes > 1,
     )
-    picker, origin = WindowPicker(split, pass_options), Origin.of_new_run(len(dealt))
+    picker, origin = WindowPicker(split, pass_options), Origin.of_new_run(len(split.sources))
     return StepPlan(picker=picker, weights=weights, origin=origin, size=size, **options)

@@ -7,6 +7,7 @@ import numpy as np
 
 from tokenmill.arrays import Array
 from tokenmill.loader.errors import ResumeError
+from tokenmill.loader.order.mixture import Draws
 from tokenmill.loader.order.order import Origin
 from tokenmill.loader.order.passes import Passes, PassOptions
 from tokenmill.loader.order.picker import WindowPicker
@@ -26,19 +27,22 @@ RESTORE = "restore the export that the run began on (`dvc checkout` at its commi
 def save(run: Run, history: History, view: View, world_size: int) -> State:
     plan, (position, step, pool) = run
     picker, origin, split = plan.picker, plan.origin, plan.picker.split
-    cursors, owed = plan.order.cursors(position), plan.order.owed(position)
+    cursors, ahead = run.made()
+    owed = plan.order.owed(position) if plan.weights else np.zeros(len(cursors))
     length = None if split is split.stored else split.context_length
     sources = {
         name: SourceState(
             fingerprint=source.fingerprint,
             cursor=int(cursors[n]),
+            ahead=ahead.of_source(n),
             context_length=length,
             lanes=int(picker.options.lanes[n]),
             used=picker.used.get(n),
             size=int(picker.sizes[n]),
-            owed=float(owed[n]) if plan.weights else 0,
+            owed=float(owed[n]),
             pooled=int(pool.counts[n]) if pool else 0,
             at_origin=(int(origin.cursors[n]), float(origin.owed[n]), int(origin.remaining[n])),
+            ahead_at_origin=origin.ahead.of_source(n),
         )
         for n, (name, source) in enumerate(split.sources.items())
     }
@@ -47,12 +51,13 @@ def save(run: Run, history: History, view: View, world_size: int) -> State:
         step=step,
         drawn=run.drawn,
         seed=picker.options.seed,
+        turns=picker.options.turns,
         tokenizer=split.manifest.vocabulary.fingerprint,
         settings=_settings_of(picker),
         sources=sources,
         weights=plan.weights,
         history=history,
-        origin=origin[3:],
+        origin=origin[4:],
         position=position,
         taken=list(pool.taken) if pool else [],
         view=view.name,
@@ -72,9 +77,10 @@ def resume(state: State, plan: StepPlan, history: History, view: View) -> tuple[
     _check(state, plan, view)
     split, known = plan.picker.split, state.history.paused | state.sources
     saved = [known.get(name) for name in split.sources]
-    lanes = [s.lanes if s else new for s, new in zip(saved, plan.picker.options.lanes, strict=True)]
-    options = replace(plan.picker.options, seed=state.seed, lanes=np.array(lanes))
-    cursors, used = _cursors(split, options, saved)
+    for_new = next(iter(known.values())).lanes if state.turns else plan.picker.options.lanes[0]
+    lanes = np.array([source.lanes if source else for_new for source in saved])
+    options = replace(plan.picker.options, seed=state.seed, lanes=lanes, turns=state.turns)
+    cursors, ahead, used = _cursors(split, options, saved)
     # With the same option as the saved run had, the weights that it set since then still hold.
     same_sources, given = list(split.sources) == list(state.sources), history.given_weights
     keeps_weights = state.history.edited and same_sources and given == state.history.given_weights
@@ -88,15 +94,15 @@ def resume(state: State, plan: StepPlan, history: History, view: View) -> tuple[
     progress = Progress(state.position, state.step, pool)
     if same_sources and _has_same_order(state, plan):
         first, owed, remaining = zip(*(s.at_origin for s in state.sources.values()), strict=True)
-        origin = Origin(np.array(first), np.array(owed), np.array(remaining), *state.origin)
+        ahead = Draws.of([source.ahead_at_origin for source in state.sources.values()])
+        origin = Origin(np.array(first), np.array(owed), np.array(remaining), ahead, *state.origin)
         plan = replace(plan, origin=origin)
         run = at_position(plan, progress, state.position)
     else:
         drawn = -(-state.drawn * _length(state, split) // split.context_length)
         rest = None if weights else _rest_of_passes(state, plan.picker, cursors)
-        run = new_origin(
-            plan, progress, state.epoch, drawn, cursors, each("owed") * bool(weights), rest
-        )
+        behind = each("owed") * bool(weights)
+        run = new_origin(plan, progress, state.epoch, drawn, cursors, ahead, behind, rest)
     paused = {
         name: msgspec.convert(source, SourceCursor, from_attributes=True)
         for name, source in known.items()
@@ -167,9 +173,10 @@ def _check(state: State, plan: StepPlan, view: View) -> None:
 
 def _cursors(
     split: SplitIndex, options: PassOptions, saved: list[SourceCursor | None]
-) -> tuple[Array, dict[int, UsedTokens]]:
-    """Each source's cursor at the loader's length, and the tiles that are partly used."""
+) -> tuple[Array, Draws, dict[int, UsedTokens]]:
+    """The cursors and the draws ahead at the loader's length, and the partly used tiles."""
     cursors, used = np.zeros(len(saved), np.int64), {}
+    ahead = [np.array(source.ahead if source else [], np.int64) for source in saved]
     for n, source in enumerate(saved):
         if not source:
             continue
@@ -178,15 +185,21 @@ def _cursors(
             used[n] = source.used
         if old != split.context_length and split.sizes[n] and not options.replacement:
             whole = Passes(split.stored, options)
-            used[n] = SourcePieces(whole, n, old, source.used).used_at(source.cursor)
-            cursors[n] = SourcePieces(whole, n, split.context_length, used[n]).first_unused()
-    return cursors, used
+            before = SourcePieces(whole, n, old, source.used)
+            used[n] = before.used_at(source.cursor)
+            after = SourcePieces(whole, n, split.context_length, used[n])
+            cursors[n] = after.first_unused()
+            if source.ahead:  # only whole windows are ever drawn ahead
+                ahead[n] = after.unused_pieces_of(before.locate(ahead[n])[0])
+    return cursors, Draws.of(ahead), used
 
 
 def _has_same_order(state: State, plan: StepPlan) -> bool:
     """Whether the plan, given the state's sources and origin, draws as the saved run did."""
     split = plan.picker.split
     if _length(state, split) != split.context_length:
+        return False
+    if state.turns and state.by_length != (plan.widths is not None):
         return False
     if not (state.weights and plan.weights):
         return not (state.weights or plan.weights)

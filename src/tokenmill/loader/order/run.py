@@ -7,6 +7,7 @@ import msgspec
 import numpy as np
 
 from tokenmill.arrays import Array
+from tokenmill.loader.order.mixture import Draws
 from tokenmill.loader.order.order import Origin
 from tokenmill.loader.order.plan import StepPlan
 from tokenmill.loader.order.schedule import Schedule
@@ -41,10 +42,14 @@ class Run(NamedTuple):
 
     def _with_weights(self, weights: Schedule) -> "Run":
         order, position = self.plan.order, self.progress.position
-        owed = order.owed(position) if self.plan.weights else order.origin.owed
+        owed = order.owed(position) if self.plan.weights else self.plan.origin.owed
         plan = replace(self.plan, weights=weights)
-        cursors = order.cursors(position)
-        return new_origin(plan, self.progress, self.epoch, self.drawn, cursors, owed)
+        return new_origin(plan, self.progress, self.epoch, self.drawn, *self.made(), owed)
+
+    def made(self) -> tuple[Array, Draws]:
+        """As in Turns. A pool must still leave out what was made ahead before it was drawn."""
+        (cursors, ahead), pool = self.plan.order.made(self.progress.position), self.progress.pool
+        return cursors, self.plan.origin.ahead.since(cursors - pool.counts) if pool else ahead
 
     def at_epoch(self, epoch: int) -> "Run":
         """The run at an epoch's start."""
@@ -64,10 +69,9 @@ class Run(NamedTuple):
 
     def given(self) -> Array:
         """How many windows each source has given. Those that wait in a pool do not count."""
-        windows = self.plan.order.cursors(self.progress.position)
+        windows = self.plan.order.counts(self.progress.position)
         if self.progress.pool:
-            waiting = next(self.plan.steps(self.progress)).draws.sources
-            windows -= np.bincount(waiting, minlength=len(windows))
+            windows -= next(self.plan.steps(self.progress)).draws.counts(len(windows))
         return windows
 
 
@@ -77,6 +81,7 @@ def new_origin(
     epoch: int,
     drawn: int,
     cursors: Array,
+    ahead: Draws,
     owed: Array,
     remaining: Array | None = None,
 ) -> Run:
@@ -87,9 +92,11 @@ def new_origin(
     if remaining is None:
         remaining, rest = np.zeros_like(cursors), max(plan.epochs.size - drawn, 0) if drawn else 0
     else:
-        rest = int(remaining.sum())
+        # A later epoch has all its windows, whatever was drawn while there were weights.
+        ahead = ahead.take(ahead.cursors < (cursors + remaining)[ahead.sources])
+        rest = int(remaining.sum()) - len(ahead.since(cursors).cursors)
     under_way = bool(drawn or rest or progress.pool)
-    origin = Origin(cursors, owed, remaining, rest, epoch + under_way, progress.step)
+    origin = Origin(cursors, owed, remaining, ahead, rest, epoch + under_way, progress.step)
     return at_position(replace(plan, origin=origin), progress, 0)
 
 

@@ -15,7 +15,7 @@ from tokenmill.loader.order.schedule import Schedule
 from tokenmill.loader.order.step_size import StepSize
 from tokenmill.loader.order.steps import Count
 
-VERSION = 2
+VERSION = 3
 BODY = "tokenmill_loader"  # the key of the string
 READABLE = ("version", "epoch", "step")  # the keys beside it
 
@@ -23,6 +23,7 @@ READABLE = ("version", "epoch", "step")  # the keys beside it
 class SourceCursor(msgspec.Struct, frozen=True, kw_only=True):
     fingerprint: str  # of the source
     cursor: Count  # how many windows were drawn from it since the run began
+    ahead: list[Count] = []  # and the later cursors that were drawn too, as in Turns
     # What decides which window the cursor means.
     context_length: int | None = None  # None: the export's
     lanes: int = 1
@@ -34,6 +35,7 @@ class SourceState(SourceCursor, frozen=True, kw_only=True):
     owed: float = 0  # as in Mixture
     pooled: Count  # as in LengthPool
     at_origin: tuple[Count, float, Count]  # its entries in an Origin's three arrays
+    ahead_at_origin: list[Count] = []
 
 
 class Settings(msgspec.Struct, frozen=True):
@@ -63,6 +65,7 @@ class State(msgspec.Struct, frozen=True, kw_only=True):
     step: Count
     drawn: Count  # windows of this epoch
     seed: int
+    turns: bool = False  # as in PassOptions. Before version 3, the lanes took no turns
     tokenizer: str
     settings: Settings
     sources: dict[str, SourceState]

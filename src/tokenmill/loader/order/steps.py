@@ -57,6 +57,7 @@ class Steps:
     draws: Draws
     sizes: Array
     after: Sequence[Progress]
+    in_turn: bool = False  # whether the lanes take turns
 
     def of_rank(self, rank: int, world_size: int, with_seeds: bool) -> tuple[DrawnWindows, Array]:
         """One rank's windows, and how many each step gives it.
@@ -86,5 +87,6 @@ class Steps:
     def _windows(self, rows: Array, with_seeds: bool) -> DrawnWindows:
         picker, lanes = self.picker, self.picker.options.lanes
         if lanes.max() > 1:
-            rows = sort_by_lane(picker.whole_draws(self.draws), lanes, self.sizes)[rows]
+            draws = picker.whole_draws(self.draws)
+            rows = sort_by_lane(draws, lanes, self.in_turn, self.sizes)[rows]
         return picker.windows(self.draws.take(rows), with_seeds)
