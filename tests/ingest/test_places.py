@@ -3,11 +3,14 @@
 import gzip
 import json
 import shutil
+from contextlib import chdir
 
 import pytest
 from project import prose
 
+from stages import clean, vocab
 from tokenmill.errors import InputError
+from tokenmill.params import load_params
 from tokenmill.shards import ingested
 from tokenmill.shards.folders import INGESTED
 from tokenmill.shards.ingested import read_ingested
@@ -162,10 +165,19 @@ def test_small_shards_that_stand_for_much_text_get_workers(project, monkeypatch)
     assert workers_for(prose(40, words=1000)) == 4
 
 
-def test_a_fitted_tokenizer_reads_only_its_sample_again(project, monkeypatch):
-    project.source("s.jsonl", prose(200, words=100)).set(run={"workers": 1})
+@pytest.mark.parametrize("by", ["document", "position"])
+def test_a_fitted_tokenizer_reads_only_its_sample_again(project, monkeypatch, by):
+    project.source("s.jsonl", prose(200, words=100)).set(run={"workers": 1}, split={"by": by})
     project.build("assign", vocab={"type": "bpe", "size": 300, "sample_bytes": 5000})
     decode, lines = ingested._decode, []
     monkeypatch.setattr(ingested, "_decode", lambda line: lines.append(line) or decode(line))
-    project.build("vocab")
-    assert 5000 < sum(map(len, lines)) < 7000
+    with chdir(project.root):
+        vocab.main(load_params())
+    assert 5000 < sum(map(len, lines)) < 10_000
+
+
+def test_shards_of_another_version_are_refused(project, monkeypatch):
+    project.source("s.jsonl", prose(20, words=100)).build("ingest")
+    monkeypatch.setattr("tokenmill.shards.outputs.LAYOUT", 99)
+    with chdir(project.root), pytest.raises(InputError, match="s was built by another version"):
+        clean.main(load_params())

@@ -95,8 +95,8 @@ def _read_texts(rows: pa.Table, folder: Path) -> Iterator[str]:
 def _read_lines(path: Path, starts: Array, sizes: Array, hashes: Array) -> Iterator[bytes]:
     changed = InputError(
         f"{path} has changed or gone since it was ingested, and the later stages read its text "
-        "again. Put it back as it was, or run `dvc repro` to ingest it anew. If dvc.yaml has "
-        "`frozen: true` for ingest, remove that first"
+        "again. Put it back as it was, or `touch` it and run `dvc repro` to ingest it anew. If "
+        "dvc.yaml has `frozen: true` for ingest, remove that first"
     )
     if not path.is_file():
         raise changed

@@ -10,16 +10,29 @@ from tokenmill.errors import InputError
 from tokenmill.shards.folders import write_json
 from tokenmill.shards.ledger import Ledger, add_up
 
+# Raise this when a stage's files change their form. DVC does not rebuild a stage that is frozen.
+LAYOUT = 1
+
 
 class Output(msgspec.Struct, frozen=True):
     def write(self, folder: Path) -> None:
-        write_json(folder / "index.json", self)
+        write_json(folder / "index.json", {"layout": LAYOUT} | msgspec.structs.asdict(self))
 
     @classmethod
     def read(cls, folder: Path) -> Self:
         if not (folder / "index.json").exists():
             raise InputError(f"{folder} has not been built, or only in part; run `dvc repro`")
-        return msgspec.json.decode((folder / "index.json").read_bytes(), type=cls)
+        index = (folder / "index.json").read_bytes()
+        if msgspec.json.decode(index, type=_Layout).layout != LAYOUT:
+            raise InputError(
+                f"{folder} was built by another version of tokenmill; run `dvc repro`. If "
+                "dvc.yaml has `frozen: true` for its stage, remove that first"
+            )
+        return msgspec.json.decode(index, type=cls)
+
+
+class _Layout(msgspec.Struct):
+    layout: int = 0
 
 
 class Shard(msgspec.Struct, frozen=True):

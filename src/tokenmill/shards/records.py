@@ -8,13 +8,14 @@ from typing import Any
 import msgspec
 import numpy as np
 import pyarrow as pa
+from numpy.typing import ArrayLike
 
 from tokenmill.arrays import Array, lists, numbers, unlist, utf8, whole, with_columns
 from tokenmill.format import SPLITS, TRAIN, VALID
 from tokenmill.shards.folders import CLEANED, INGESTED
 from tokenmill.shards.ingested import PLACE_COLUMNS, with_all_texts
 from tokenmill.shards.outputs import Shard
-from tokenmill.shards.tables import column_names, read_column, read_table
+from tokenmill.shards.tables import read_column, read_table
 
 # A record is a document, or one of its paragraphs or lines. One that is too long for a shard is
 # stored in slices, each in a row of its own.
@@ -40,7 +41,7 @@ CLEANED_SCHEMA = pa.schema(
     [
         *INGESTED_SCHEMA,
         ("origin", pa.int32()),
-        ("bytes", pa.int32()),
+        ("bytes", pa.int32()),  # of the texts, so that their size is known without reading them
         ("hash", pa.uint64()),  # of the texts, and unless it is plain text of the roles too
         ("key", pa.uint64()),  # the same without the white space at the ends of each text
     ]
@@ -77,25 +78,29 @@ class RecordFiles(msgspec.Struct, frozen=True):
 
 
 def read_records(
-    files: RecordFiles, splits: Sequence[int] = range(len(SPLITS)), rows: Array | None = None
+    files: RecordFiles, splits: Sequence[int] = range(len(SPLITS)), rows: ArrayLike | None = None
 ) -> pa.Table:
     """The cleaned records with their texts, and with `row`: their number in the cleaned shard.
 
     If `files` has their splits, they also get the column `split`, and only those in `splits` are
     returned. A record with a border inside comes as a piece for each split, all with one `row`.
-    Given `rows`, in ascending order, no other record is returned, and so no other text is read.
+    Given `rows`, only those are read. They come in the shard's order.
     """
     records = read_table(files.cleaned)
-    records = with_columns(records, row=np.arange(len(records), dtype=np.int32))
+    every = np.arange(len(records), dtype=np.int32)
+    records = with_columns(records, row=every)
+    wanted = np.ones(len(every), bool) if rows is None else np.isin(every, rows)
     if not files.assigned:
-        return _with_texts(_take(records, rows), files.ingested)
+        return _with_texts(_filter(records, wanted), files.ingested)
+
     assigned = read_table(files.assigned)
-    records = _take(with_columns(records, split=assigned["split"]), rows)
-    if BORDER_COLUMNS[0] in assigned.column_names:
-        borders = np.column_stack([numbers(assigned[name]) for name in BORDER_COLUMNS])
-        records = _cut(_with_texts(records, files.ingested), borders[numbers(records["row"])])
-    records = _take(records, np.flatnonzero(np.isin(numbers(records["split"]), splits)))
-    records = _with_texts(records, files.ingested)
+    borders, records = _borders(assigned), with_columns(records, split=assigned["split"])
+    is_cut: Array = np.count_nonzero(borders, axis=0) > 0
+    wanted &= is_cut | np.isin(numbers(records["split"]), splits)
+    records = _with_texts(_filter(records, wanted), files.ingested)
+    if is_cut[wanted].any():
+        records = _cut(records, borders.T[wanted])
+        records = _filter(records, np.isin(numbers(records["split"]), splits))
     if TRAIN_TEXT in assigned.column_names:
         records = _with_train_texts(records, whole(assigned[TRAIN_TEXT]))
     return records.combine_chunks()
@@ -104,11 +109,15 @@ def read_records(
 def training_sizes(files: RecordFiles) -> tuple[Array, Array]:
     """The rows of the records in train, and the bytes of their training text."""
     assert files.assigned
-    if column_names(files.assigned) == ["split"]:  # all are whole, so no text needs to be read
-        rows = np.flatnonzero(read_column(files.assigned, "split") == TRAIN)
-        return rows, read_column(files.cleaned, "bytes")[rows].astype(np.int64)
-    records = read_records(files, [TRAIN])
-    return numbers(records["row"]), text_bytes(records).astype(np.int64)
+    assigned, sizes = read_table(files.assigned), read_column(files.cleaned, "bytes").copy()
+    is_partial = _borders(assigned).any(axis=0)
+    if TRAIN_TEXT in assigned.column_names:
+        is_partial |= numbers(assigned[TRAIN_TEXT].is_valid())
+    if is_partial.any():
+        parts = read_records(files, [TRAIN], np.flatnonzero(is_partial))
+        sizes[numbers(parts["row"])] = text_bytes(parts)
+    rows = np.flatnonzero(numbers(assigned["split"]) == TRAIN)
+    return rows, sizes[rows].astype(np.int64)
 
 
 def text_bytes(records: pa.Table) -> Array:
@@ -117,24 +126,31 @@ def text_bytes(records: pa.Table) -> Array:
     return np.diff(utf8(texts)[1][parts])
 
 
-def _take(table: pa.Table, rows: Array | None) -> pa.Table:
-    """`rows` must be in ascending order. If they are all rows, nothing is copied."""
-    return table if rows is None or len(rows) == len(table) else table.take(rows)
+def _borders(assigned: pa.Table) -> Array:
+    """A row for each of BORDER_COLUMNS, whether the shard has them or not."""
+    if BORDER_COLUMNS[0] not in assigned.column_names:
+        return np.zeros((len(BORDER_COLUMNS), len(assigned)), np.int32)
+    return np.stack([numbers(assigned[name]) for name in BORDER_COLUMNS])
+
+
+def _filter(table: pa.Table, mask: Array) -> pa.Table:
+    return table if mask.all() else table.filter(mask)  # which would copy it
 
 
 def _with_texts(records: pa.Table, ingested: Path) -> pa.Table:
     """Give the records that cleaning left unchanged their ingested texts."""
-    own = whole(records["texts"])
-    if not own.null_count:
+    edited = whole(records["texts"])
+    if not edited.null_count:
         return records
-    stored, origin = read_table(ingested), numbers(records["origin"])
-    if not own.null_count == len(own) == len(stored):
-        own_rows = len(stored) + np.arange(len(own))
-        texts = pa.concat_arrays([whole(stored["texts"]), own])
-        texts = texts.take(np.where(numbers(own.is_null()), origin, own_rows))
-        places = stored.select([n for n in stored.column_names if n in PLACE_COLUMNS])
-        stored = with_columns(places.take(origin), texts=texts)
-    return with_columns(records, texts=with_all_texts(stored, ingested)["texts"])
+    documents = read_table(ingested)
+    if edited.null_count < len(records) or len(records) < len(documents):
+        # Texts that have a place are still null here, so this copies none of those.
+        origin = numbers(records["origin"])
+        rows = np.where(numbers(edited.is_null()), origin, len(documents) + np.arange(len(edited)))
+        texts = pa.concat_arrays([whole(documents["texts"]), edited]).take(rows)
+        places = documents.select([n for n in documents.column_names if n in PLACE_COLUMNS])
+        documents = with_columns(places.take(origin), texts=texts)
+    return with_columns(records, texts=with_all_texts(documents, ingested)["texts"])
 
 
 def _cut(records: pa.Table, borders: Array) -> pa.Table:

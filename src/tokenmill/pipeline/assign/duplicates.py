@@ -46,8 +46,11 @@ def _duplicates(
         rows = table.rows_in(shard)
         found.rows[rows] = dropped = (originals != NONE) & (ranks[rows] % 2 == 1)
         if dropped.any() and listed[shard.source] < EXCERPTS_PER_REASON:
-            records, detail = read_records(RecordFiles.of(shard)), partial(_match, table, originals)
-            found.excerpts.append((shard.source, excerpts_of(records, dropped, reason, detail)))
+            first = np.flatnonzero(dropped)[:EXCERPTS_PER_REASON]
+            records = read_records(RecordFiles.of(shard), rows=first)
+            detail = partial(_match, table, originals[first])
+            excerpts = excerpts_of(records, dropped[first], reason, detail)
+            found.excerpts.append((shard.source, excerpts))
             listed[shard.source] += int(dropped.sum())
     table.spread_over_slices(found.rows)
     return found

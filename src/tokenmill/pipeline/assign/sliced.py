@@ -48,7 +48,7 @@ def document_keys(documents: list[Slices], params: Params) -> list[int]:
 
 
 def hash_record(_: Path, slices: list[tuple[RecordFiles, int]]) -> dict[str, int]:
-    return _hashes(unlist(read_records(files)["texts"][row : row + 1])[0] for files, row in slices)
+    return _hashes(unlist(read_records(files, rows=row)["texts"])[0] for files, row in slices)
 
 
 def hash_document(

@@ -21,14 +21,15 @@ class ParsedLines(NamedTuple):
 
     def places_of(self, numbers: Sequence[int], texts: list[str]) -> dict[int, Place]:
         """Return the place of each text that has one, by its index. `numbers` has their lines."""
-        (first_line, starts, lines, rows), places, key = self, {}, ""
+        rows, lines, places = self.rows, self.lines, {}
+        key = ""  # that of the row before, which is tried first
         for index in [n for n, text in enumerate(texts) if len(text) >= MIN_CHARS]:
-            at, text = numbers[index] - first_line, texts[index]
+            at, text = numbers[index] - self.first_line, texts[index]
             if not (0 <= at < len(rows) and type(row := rows[at]) is dict and type(text) is str):
                 continue
             # Only the very object that the parser made is known to be unchanged.
             if row.get(key) is not text:
                 key = next((name for name, value in row.items() if value is text), key)
             if row.get(key) is text and len(line := lines[at]) <= MOST_BYTES_PER_CHAR * len(text):
-                places[index] = starts[at], len(line), xxh3_64_intdigest(line), key
+                places[index] = self.starts[at], len(line), xxh3_64_intdigest(line), key
         return places

@@ -79,7 +79,7 @@ def sample_shard(_: Path, files: RecordFiles, most_bytes: int) -> list[str]:
     order = np.argsort(read_column(files.cleaned, "hash")[rows], kind="stable")
     fitting = np.searchsorted(np.cumsum(sizes[order]), most_bytes, "right")
     chosen = rows[order[: fitting + 1]]
-    records = read_records(files, [TRAIN], np.sort(chosen))
+    records = read_records(files, [TRAIN], chosen)
     by_hash = records["texts"].take(np.searchsorted(numbers(records["row"]), chosen))
     texts = unlist(by_hash[:fitting])[0].to_pylist()
     if room := most_bytes - sizes[order[:fitting]].sum():
