@@ -189,3 +189,11 @@ def test_what_only_a_rebuild_can_do_is_refused(build, lines, project):
     project.build(window={"mode": "concat"}, split={"limit": 1})
     with pytest.raises(OptionError, match=r"split\.limit counts windows"):
         Corpus(project.export).loader("train", context_length=4)
+
+
+def test_the_mixtures_counts_carry_over_to_a_longer_length(build):
+    corpus, way = build(LENGTH), {"view": "shifted", "source": "concat", "batch_size": 6}
+    (short,) = ranks(corpus, context_length=2, **way)
+    tokens = len(targets(islice(short, 4)))
+    (long,) = ranks(corpus, state=short.state_dict(), **way)
+    assert long.mixture()["concat"]["windows"] == round(tokens / LENGTH) > 0

@@ -10,7 +10,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from tests.loader.runs import epoch, flat, names_of, ranks, steps
-from tokenmill.loader import Corpus, OptionError
+from tokenmill.loader import Corpus, OptionError, ResumeError
 from tokenmill.loader.order.mixture import Mixture
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
@@ -172,3 +172,30 @@ def test_weights_that_leave_a_held_out_split_with_no_source_are_refused(project)
     corpus = Corpus(project.build(vocab={"type": "byte"}, split={"valid": 0, "test": 0}).export)
     with pytest.raises(OptionError, match="no source in weights has a test split; add one of b"):
         corpus.loader("test", weights={"a": 1})
+
+
+@pytest.mark.parametrize("batch_size", [8, 4])
+def test_a_schedule_keeps_its_step_after_a_change_inside_a_pool(mixed, batch_size):
+    schedule = {0: {"big": 1}, 29: {"big": 1}, 30: {"mid": 1}}
+    way = {"weights": schedule, "by_length": True, "infinite": True}
+    (loader,) = ranks(mixed, batch_size=8, **way)
+    loader.skip(2)
+    (loader,) = ranks(mixed, state=loader.state_dict(), batch_size=batch_size, **way)
+    loader.set_weights(schedule)
+    loader.skip(100)
+    assert loader.mixture()["big"]["windows"] == 2 * 8 + 28 * batch_size
+
+
+def test_a_schedule_may_be_set_in_the_last_pool_of_an_epoch_that_drops_rows(mixed):
+    schedule = {0: {"big": 9, "mid": 1}, 900: {"big": 1, "mid": 9}}
+    (loader,) = ranks(mixed, batch_size=7, weights=schedule, by_length=True, drop_last=True)
+    loader.skip(len(loader) - 1)
+    loader.set_weights(schedule)
+    assert {len(step) for step in steps([loader], 20)} == {7}
+
+
+def test_weights_that_were_set_are_not_dropped_when_the_sources_change(mixed):
+    loader = mixed.loader("train", 8, source=["big", "mid"])
+    loader.set_weights({"big": 1, "mid": 9})
+    with pytest.raises(ResumeError, match="give it `weights`"):
+        mixed.loader("train", 8).load_state_dict(loader.state_dict())

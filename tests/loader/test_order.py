@@ -510,3 +510,12 @@ def test_a_state_survives_torchs_distributed_checkpoint(mixed, tmp_path, way):
         return seen, loader.state_dict()
 
     assert run(through_a_checkpoint) == run(through_json)
+
+
+def test_a_look_at_one_batch_after_a_resume_does_not_make_set_epoch_replay(mixed):
+    (loader,) = ranks(mixed, batch_size=8)
+    steps([loader], 10)
+    (resumed,) = ranks(mixed, state=loader.state_dict(), batch_size=8)
+    next(iter(resumed))
+    resumed.set_epoch(resumed.epoch)
+    assert list(epoch([resumed])) == list(epoch([loader]))

@@ -125,6 +125,10 @@ class StepSampler(DistributedSampler):
         return self.keeps_place and (run.epoch == epoch or at_end)
 
     def start_epoch(self, epoch: int) -> None:
+        start, run = self.start, self.latest.run
+        took_one = run.plan is start.plan and run.progress.step == start.progress.step + 1
+        if self.resumed and took_one and start.epoch == run.epoch == epoch:
+            self.restore(start, self.history)  # only a look, which must not replay the epoch
         run = self.latest.run
         if self.stays_for(whole_number("epoch", epoch, 0)):
             self.epoch_finished = epoch < run.epoch and not run.plan.infinite

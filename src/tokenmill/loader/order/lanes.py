@@ -14,6 +14,7 @@ from tokenmill.loader.storage.split import SplitIndex
 # A process holds a row group of each source for each of its lanes.
 SHUFFLE_ROW_GROUPS = 64  # a step draws on about so many, however small it is
 HELD_ROW_GROUPS = 192  # a single process can hold so many
+MOST_ROW_GROUPS = 512  # for all ranks together, since `step_targets` looks at each one's
 RANK_STEP_TOKENS = 1 << 13  # few ranks take fewer tokens than this in a step
 LANE_ROW_GROUPS = 4  # at least, because two lanes both read the row group at their border
 
@@ -26,8 +27,9 @@ def count_lanes(split: SplitIndex, size: StepSize, given: int | None) -> int:
     if given is None:
         tokens = size.tokens or (size.rows or 0) * split.context_length
         sources, groups = len(split.sources), len(split.group_tokens)
+        groups = min(groups // LANE_ROW_GROUPS, MOST_ROW_GROUPS)
         for_one_process = min(HELD_ROW_GROUPS // sources, SHUFFLE_ROW_GROUPS)
-        for_many = min(tokens // RANK_STEP_TOKENS, groups // sources // LANE_ROW_GROUPS)
+        for_many = min(tokens // RANK_STEP_TOKENS, groups // sources)
         for_ranks = min(max(for_one_process, for_many), tokens // split.context_length)
         given = 1 << max(for_ranks, SHUFFLE_ROW_GROUPS // sources, 8).bit_length() - 1
     if whole_number("lanes", given, 1) & (given - 1):

@@ -42,6 +42,15 @@ class WindowPicker:
             seeds = window_seeds(self.split, self.options.seed, passes, windows)
         return DrawnWindows(windows, seeds, skipped if skipped.any() else None)
 
+    def used_of_coming(self, cursors: Array) -> Array:
+        """For each source, how many windows' worth of its coming tokens another length has had."""
+        counts = np.zeros_like(cursors)
+        for n in self.used:
+            pieces = self._pieces[n]
+            used = pieces.locate(cursors[n] + np.arange(pieces.tile * pieces.pieces))[2]
+            counts[n] = round(used.sum() / pieces.length)
+        return counts
+
     def whole_draws(self, draws: Draws) -> Draws:
         """The same draws, with cursors that count whole windows in place of pieces."""
         return self._locate(draws)[0]

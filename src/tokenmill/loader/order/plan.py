@@ -84,7 +84,9 @@ class StepPlan:
         owed = origin.owed + origin.ahead.since(origin.cursors).counts(len(sizes))
         if len(steps) == 1:
             return Order(origin, Mixture(shares[0], owed))
-        positions = np.array([self._position_after(0, n - origin.step) for n in steps.tolist()])
+        positions = np.array(
+            [0, *(self._position_after(0, n - origin.step) for n in steps[1:].tolist())]
+        )
         return Order(origin, ChangingMixture(shares[0], owed, shares, steps, positions))
 
     def from_scratch(self) -> "StepPlan":

@@ -83,7 +83,12 @@ def resume(state: State, plan: StepPlan, history: History, view: View) -> tuple[
     cursors, ahead, used = _cursors(split, options, saved)
     # With the same option as the saved run had, the weights that it set since then still hold.
     same_sources, given = list(split.sources) == list(state.sources), history.given_weights
-    keeps_weights = state.history.edited and same_sources and given == state.history.given_weights
+    keeps_weights = state.history.edited and given == state.history.given_weights
+    if keeps_weights and not same_sources and state.weights != given:
+        raise ResumeError(
+            f"the run has called set_weights for the sources {', '.join(state.sources)}, and this "
+            f"loader has {', '.join(split.sources)}; give it `weights` for those"
+        )
     weights = state.weights if keeps_weights else given
     plan = replace(plan, picker=WindowPicker(split, options, used), weights=weights)
 

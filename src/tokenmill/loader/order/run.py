@@ -68,11 +68,11 @@ class Run(NamedTuple):
         return run
 
     def given(self) -> Array:
-        """How many windows each source has given. Those that wait in a pool do not count."""
+        """How many windows each source has given, at this length. Those in a pool do not count."""
         windows = self.plan.order.counts(self.progress.position)
         if self.progress.pool:
             windows -= next(self.plan.steps(self.progress)).draws.counts(len(windows))
-        return windows
+        return windows + self.plan.picker.used_of_coming(self.made()[0])
 
 
 def new_origin(
@@ -97,7 +97,11 @@ def new_origin(
         rest = int(remaining.sum()) - len(ahead.since(cursors).cursors)
     under_way = bool(drawn or rest or progress.pool)
     origin = Origin(cursors, owed, remaining, ahead, rest, epoch + under_way, progress.step)
-    return at_position(replace(plan, origin=origin), progress, 0)
+    plan = replace(plan, origin=origin)
+    if progress.pool and plan.size.rows:  # position 0 is the pool's end, and so has a later step
+        step = next(plan.steps(progress._replace(position=0))).after[-1].step
+        plan = replace(plan, origin=origin._replace(step=step))
+    return at_position(plan, progress, 0)
 
 
 def at_position(plan: StepPlan, progress: Progress, position: int) -> Run:
