@@ -197,3 +197,14 @@ def test_the_mixtures_counts_carry_over_to_a_longer_length(build):
     tokens = len(targets(islice(short, 4)))
     (long,) = ranks(corpus, state=short.state_dict(), **way)
     assert long.mixture()["concat"]["windows"] == round(tokens / LENGTH) > 0
+
+
+def test_an_epoch_that_has_used_only_parts_of_windows_keeps_all_its_sources(build):
+    corpus = build(LENGTH)
+    way = {"view": "shifted", "source": DIVIDING, "batch_size": 1, "subset": 0.01}
+    (loader,) = ranks(corpus, **way)
+    expected, seen = sorted(targets(loader)), []
+    for length, count in [(2, 1), (LENGTH, 0), (2, None)]:
+        (loader,) = ranks(corpus, state=loader.state_dict(), context_length=length, **way)
+        seen += targets(islice(loader, count))
+    assert sorted(seen) == expected

@@ -221,13 +221,14 @@ def _rest_of_passes(state: State, picker: WindowPicker, cursors: Array) -> Array
     """How many windows of each source finish the state's epoch, if there are no weights."""
     sizes, (_, next_epoch, _) = picker.sizes, state.origin
     rest = -cursors % np.maximum(sizes, 1)
+    begun = state.drawn or state.epoch < next_epoch  # at a longer length, it may count no draw
     for n, name in enumerate(picker.split.sources):
         # At a border between passes, a source may have ended this epoch's pass or not begun it.
-        if state.drawn and not state.weights and not rest[n] and name in state.sources:
+        if begun and not state.weights and not rest[n] and name in state.sources:
             saved = state.sources[name]
             first, _, remaining = saved.at_origin
             end = first + remaining + (state.epoch - next_epoch + 1) * (saved.size or sizes[n])
             rest[n] = sizes[n] if saved.cursor < end else 0
-    under_way = state.drawn or rest.any()
+    under_way = begun or rest.any()
     # A source that is new to the run gives all its windows to the epoch that is under way.
     return np.where(cursors == 0, sizes, rest) if under_way else rest
