@@ -24,13 +24,15 @@ lint: .venv/dev.installed
 test-versions: test-floors test-newest
 
 test-floors: PINS = sed -n '/^dependencies/,$$s/.*"\([a-z0-9.-]*\).*>=\([0-9.]*\).*/\1==\2/p' pyproject.toml
-# These need newer libraries than the floors allow: transformers 5, and msgspec for the schema.
+# These need newer libraries than the floors allow: TRL, transformers 5, and msgspec for the schema.
 test-floors: LEFT_OUT = --ignore tests/tokenize/test_chats.py --ignore tests/kinds \
 	-k 'not generated_files and not (into_the_trainer and pack)'
+test-floors: NOT_INSTALLED = ^trl
 test-newest: PINS = true
+test-newest: NOT_INSTALLED = ^$$
 test-floors test-newest: test-%:
 	test -d $(VENVS)/$* || $(PYTHON_$*) -m venv $(VENVS)/$*
-	{ $(PINS); sed -n 's/==.*//p' requirements/dev.txt; } > $(VENVS)/$*.txt
+	{ $(PINS); sed -n 's/==.*//p' requirements/dev.txt; } | grep -v '$(NOT_INSTALLED)' > $(VENVS)/$*.txt
 	$(VENVS)/$*/bin/python -m pip install --quiet uv
 	$(VENVS)/$*/bin/python -m uv pip install --quiet --editable . --requirement $(VENVS)/$*.txt
 	$(VENVS)/$*/bin/python $(PYTEST) $(LEFT_OUT)

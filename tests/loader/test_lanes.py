@@ -17,6 +17,7 @@ from tokenmill.loader.order.shuffle import BlockShuffle
 from tokenmill.pipeline.export import shard
 
 pytestmark = pytest.mark.usefixtures("small_blocks")
+FORK = {"multiprocessing_context": "fork"}  # the function that counts reads cannot be pickled
 
 
 @pytest.fixture(scope="module")
@@ -71,7 +72,7 @@ def test_any_world_size_gets_the_same_steps(corpus, options):
     ("world_size", "options", "most"),
     [
         (8, {"source": "a", "batch_size": 3}, 1.3),
-        (8, {"source": "a", "batch_size": 16, "num_workers": 2}, 1.3),
+        (8, {"source": "a", "batch_size": 16, "num_workers": 2, **FORK}, 1.3),
         (8, {"source": "a", "batch_size": 8, "keep_apart": True}, 1.3),
         (8, {"source": "a", "batch_size": 32, "context_length": 8}, 1.6),
         (3, {"source": "a", "batch_size": 16}, 1.3),
@@ -90,6 +91,7 @@ def test_a_rank_reads_about_its_share(corpus, reads, world_size, options, most):
     assert len(reads) < most * len(split.group_tokens) / world_size
 
     whole = options | {"batch_size": options["batch_size"] * world_size, "num_workers": 0}
+    whole.pop("multiprocessing_context", None)
     batches = corpus.loader("train", streaming=True, lanes=16, **whole)
     assert targets == [(batch["labels"][:, 1:] != IGNORE).sum() for batch in batches]
 

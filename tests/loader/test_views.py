@@ -1,6 +1,7 @@
 """What a batch holds. Exports are in bytes, so ids read as characters: `_` pads, `.` is ignored."""
 
 import math
+from functools import partial
 
 import pytest
 import torch
@@ -339,11 +340,8 @@ def hide_even_labels(batch):
     return batch
 
 
-def pad_with(filling):
-    def collate(examples):
-        return {"labels": pad_sequence([e["labels"] for e in examples], True, filling)}
-
-    return collate
+def pad_with(filling, examples):
+    return {"labels": pad_sequence([e["labels"] for e in examples], True, filling)}
 
 
 @pytest.mark.parametrize(
@@ -351,8 +349,8 @@ def pad_with(filling):
     [
         ({"transform": lambda batch: batch | {"input_ids": batch["input_ids"] * 0}}, True),
         ({"transform": lambda pair: {"x": pair[0], "labels": pair[1]}, "view": "shifted"}, True),
-        ({"collate_fn": pad_with(IGNORE), "num_workers": 1}, True),
-        ({"collate_fn": pad_with(0)}, False),
+        ({"collate_fn": partial(pad_with, IGNORE), "num_workers": 1}, True),
+        ({"collate_fn": partial(pad_with, 0)}, False),
         ({"transform": hide_even_labels}, False),
         ({"transform": hide_even_labels, "num_workers": 1}, False),
         ({"transform": lambda batch: {"y": batch["labels"]}}, False),
