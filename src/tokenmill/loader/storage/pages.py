@@ -4,6 +4,7 @@ pyarrow works out two list levels for each id and widens it to four bytes, which
 decompressing it. The loader needs no lists: the segments' lengths say where each row ends.
 """
 
+from dataclasses import dataclass, field
 from typing import Any
 
 import numpy as np
@@ -22,12 +23,14 @@ def _thrift_spec(**fields: tuple[int, int, Any]) -> tuple[Any, ...]:
     return tuple(map(rows.get, range(max(rows) + 1)))
 
 
+@dataclass
 class _DataPageHeader(TBase):
     """These classes have the fields of parquet.thrift that are needed. The others are skipped."""
 
-    values = 0
-    definition_bytes = repetition_bytes = 0  # version 1 compresses the levels with the values
-    is_compressed = True
+    values: int = 0
+    definition_bytes: int = 0  # version 1 compresses the levels with the values, and has no sizes
+    repetition_bytes: int = 0
+    is_compressed: bool = True
     thrift_spec = _thrift_spec(values=(1, TType.I32, None))
 
 
@@ -40,9 +43,11 @@ class _DataPageHeaderV2(_DataPageHeader):
     )
 
 
+@dataclass
 class _PageHeader(TBase):
-    size = stored_size = 0
-    version_1 = _DataPageHeader()
+    size: int = 0
+    stored_size: int = 0
+    version_1: _DataPageHeader = field(default_factory=_DataPageHeader)
     version_2: _DataPageHeader | None = None
     thrift_spec = _thrift_spec(
         size=(2, TType.I32, None),
