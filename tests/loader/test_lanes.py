@@ -115,7 +115,8 @@ def test_a_resumed_run_keeps_its_lanes(corpus):
 
 
 def test_a_large_step_gets_more_lanes_on_any_number_of_ranks(corpus, reads, monkeypatch):
-    monkeypatch.setattr("tokenmill.loader.order.lanes.SHUFFLE_ROW_GROUPS", 4)
+    monkeypatch.setattr("tokenmill.loader.order.lanes.LEAST_HELD", 8)
+    monkeypatch.setattr("tokenmill.loader.order.lanes.MOST_HELD_BY_ONE_RANK", 8)
     monkeypatch.setattr("tokenmill.loader.order.lanes.RANK_STEP_TOKENS", 64)
 
     def first_steps(rows, world_size=1, **options):

@@ -512,10 +512,12 @@ def test_a_state_survives_torchs_distributed_checkpoint(mixed, tmp_path, way):
     assert run(through_a_checkpoint) == run(through_json)
 
 
-def test_a_look_at_one_batch_after_a_resume_does_not_make_set_epoch_replay(mixed):
+@pytest.mark.parametrize(("left", "looks"), [(10, 1), (10, 2), (1, 1)])
+def test_a_look_after_a_resume_does_not_make_set_epoch_replay(mixed, left, looks):
     (loader,) = ranks(mixed, batch_size=8)
-    steps([loader], 10)
+    loader.skip(len(loader) - left)
     (resumed,) = ranks(mixed, state=loader.state_dict(), batch_size=8)
-    next(iter(resumed))
-    resumed.set_epoch(resumed.epoch)
+    for _ in range(looks):
+        next(iter(resumed))
+    resumed.set_epoch(0)
     assert list(epoch([resumed])) == list(epoch([loader]))

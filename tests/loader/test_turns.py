@@ -135,3 +135,28 @@ def test_the_draws_that_were_made_ahead_of_a_change_count_once(corpus):
         loader.skip(count)
         earned += 64 * count * np.array(weights) / sum(weights)
     assert [own["windows"] for own in loader.mixture().values()] == pytest.approx(earned, abs=8)
+
+
+@pytest.mark.parametrize("first", [1, 2, 3, 4])
+def test_a_pool_stays_the_same_when_a_rare_source_becomes_common(corpus, first):
+    way = {"batch_size": 4, "streaming": True, "lanes": 8}
+    (loader,) = ranks(corpus, weights={"a": 1, "b": 1}, **way)
+    seen = flat(steps([loader], first))
+    rare = {"a": 1, "b": 1e-6}
+    (loader,) = ranks(corpus, state=loader.state_dict(), weights=rare, by_length=True, **way)
+    seen += flat(steps([loader], 3))
+    loader.set_weights({"a": 1, "b": 1})
+    seen += flat(steps([loader], 30))
+    assert len(set(seen)) == len(seen)
+
+
+def test_dropping_the_weights_at_the_end_of_a_pass_forgets_no_draw(corpus):
+    way = {"batch_size": 8, "streaming": True, "lanes": 32}
+    (loader,) = ranks(corpus, weights={"a": 1, "b": 1, "c": 2}, **way)
+    loader.skip(loader.dataset.view.split.sizes[2] // 4 - 6)
+    for _ in range(12):
+        loader.skip(1)
+        (resumed,) = ranks(corpus, state=loader.state_dict(), **way)
+        assert resumed.mixture() == loader.mixture()
+        resumed.skip(resumed.count_steps())
+        assert {own["epochs"] for own in resumed.mixture().values()} <= {1, 2}

@@ -74,7 +74,7 @@ def _prefetched(chunks: Iterator[Chunk], batcher: Batcher, windows: int) -> Iter
 def _lane_tokens(plan: StepPlan, world_size: int) -> int:
     """What a row group for each of a rank's lanes takes, beyond two blocks of each source."""
     split, lanes = plan.picker.split, plan.picker.options.lanes
-    shares = 1 if plan.order.lanes > 1 else NEARBY_SHARES
+    shares = 1 if plan.turns.lanes > 1 else NEARBY_SHARES
     own = np.minimum(lanes * shares // world_size + 2, lanes)  # a rank may share one at each end
     sources = run_sums(split.group_tokens, split.source_groups)
     held = np.minimum(own * split.group_tokens.max(), sources)

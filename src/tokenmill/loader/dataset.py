@@ -70,17 +70,17 @@ class SampledDataset(WindowDataset):
 
     def __init__(self, batcher: Batcher, plan: StepPlan) -> None:
         super().__init__(batcher)
-        self.order, self.picker, sizes = plan.order, plan.picker, plan.picker.sizes
+        self.turns, self.picker, sizes = plan.turns, plan.picker, plan.picker.sizes
         needed = sizes if plan.shares is None else sizes * (plan.shares[0] > 0)
         self._size = bisect.bisect_left(
-            range(2**48), True, key=lambda position: all(self.order.counts(position) >= needed)
+            range(2**48), True, key=lambda position: all(self.turns.counts(position) >= needed)
         )
 
     def __len__(self) -> int:
         return self._size
 
     def _windows(self, indices: Array) -> DrawnWindows:
-        draws = Draws(*np.hstack([self.order.draws(n, n + 1) for n in indices.tolist()]))
+        draws = Draws(*np.hstack([self.turns.draws(n, n + 1) for n in indices.tolist()]))
         return self.picker.windows(draws, self.view.needs_seeds)
 
 

@@ -64,6 +64,7 @@ class StepSampler(DistributedSampler):
         self.knows_targets = True  # until the user's own function changes a batch's labels
         self._counted: tuple[StepPlan, int | None] | None = None
         self.keeps_place = False  # if so, `start_epoch` does not go back to this epoch's start
+        self.loaded: Run | None = None  # the state's place, until the first `start_epoch`
         self.move_to(Run(plan, Progress()))
 
     def __getstate__(self) -> dict[str, Any]:
@@ -89,7 +90,7 @@ class StepSampler(DistributedSampler):
 
     def restore(self, run: Run, history: History) -> None:
         self.move_to(run, resumed=True)
-        self.history, self.keeps_place = history, True
+        self.history, self.keeps_place, self.loaded = history, True, run
 
     def advance(self, step: Step) -> None:
         self.latest, self.keeps_place = step, False
@@ -99,6 +100,7 @@ class StepSampler(DistributedSampler):
         plan, progress = self.latest.run.changed(change)
         self.latest = self.latest._replace(plan=plan, after=progress)
         self.history = replace(self.history, edited=True)
+        self.loaded = self.latest.run if self.loaded and self.keeps_place else None
         self.keeps_place |= bool(change.skip)
         self.changes += 1
 
@@ -125,11 +127,9 @@ class StepSampler(DistributedSampler):
         return self.keeps_place and (run.epoch == epoch or at_end)
 
     def start_epoch(self, epoch: int) -> None:
-        start, run = self.start, self.latest.run
-        took_one = run.plan is start.plan and run.progress.step == start.progress.step + 1
-        if self.resumed and took_one and start.epoch == run.epoch == epoch:
-            self.restore(start, self.history)  # only a look, which must not replay the epoch
-        run = self.latest.run
+        if self.loaded and self.loaded.epoch == epoch and not self.keeps_place:
+            self.restore(self.loaded, self.history)  # a look at a batch must not replay the epoch
+        run, self.loaded = self.latest.run, None
         if self.stays_for(whole_number("epoch", epoch, 0)):
             self.epoch_finished = epoch < run.epoch and not run.plan.infinite
         else:

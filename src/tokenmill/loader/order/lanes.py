@@ -11,30 +11,34 @@ from tokenmill.loader.order.step_size import StepSize
 from tokenmill.loader.order.turns import lane_table
 from tokenmill.loader.storage.split import SplitIndex
 
-# A process holds a row group of each source for each of its lanes.
-SHUFFLE_ROW_GROUPS = 64  # a step draws on about so many, however small it is
-HELD_ROW_GROUPS = 192  # a single process can hold so many
-MOST_ROW_GROUPS = 512  # for all ranks together, since `step_targets` looks at each one's
+# Each lane holds a row group of each source, so the limits are numbers of row groups.
+LEAST_HELD = 64  # for a good shuffle
+MOST_HELD_BY_ONE_RANK = 192
+MOST_HELD_BY_ALL_RANKS = 512  # because `step_targets` looks at those of every rank
+LEAST_READ_BY_A_LANE = 4  # because two lanes both read the one at their border
 RANK_STEP_TOKENS = 1 << 13  # few ranks take fewer tokens than this in a step
-LANE_ROW_GROUPS = 4  # at least, because two lanes both read the row group at their border
 
 
 def count_lanes(split: SplitIndex, size: StepSize, given: int | None) -> int:
-    """By default, one for each rank that a step may have, as far as memory and data allow.
+    lanes = _default_lanes(split, size) if given is None else whole_number("lanes", given, 1)
+    if lanes & (lanes - 1):
+        raise OptionError(f"lanes is {lanes}; give a power of 2, such as 64 or 256")
+    return 1 if split.fits_one_block().all() else lanes
+
+
+def _default_lanes(split: SplitIndex, size: StepSize) -> int:
+    """One for each row of a step, and so for each rank, as far as memory and the data allow.
 
     The world size itself must not count, or it would change the steps.
     """
-    if given is None:
-        tokens = size.tokens or (size.rows or 0) * split.context_length
-        sources, groups = len(split.sources), len(split.group_tokens)
-        groups = min(groups // LANE_ROW_GROUPS, MOST_ROW_GROUPS)
-        for_one_process = min(HELD_ROW_GROUPS // sources, SHUFFLE_ROW_GROUPS)
-        for_many = min(tokens // RANK_STEP_TOKENS, groups // sources)
-        for_ranks = min(max(for_one_process, for_many), tokens // split.context_length)
-        given = 1 << max(for_ranks, SHUFFLE_ROW_GROUPS // sources, 8).bit_length() - 1
-    if whole_number("lanes", given, 1) & (given - 1):
-        raise OptionError(f"lanes is {given}; give a power of 2, such as 64 or 256")
-    return 1 if split.fits_one_block().all() else int(given)
+    sources, tokens = len(split.sources), size.tokens or (size.rows or 0) * split.context_length
+    least = max(LEAST_HELD // sources, 8)
+    on_one_rank = min(MOST_HELD_BY_ONE_RANK // sources, 64)
+    # A step of many tokens can only be for many ranks, of which each holds a part of the lanes.
+    held = min(len(split.group_tokens) // LEAST_READ_BY_A_LANE, MOST_HELD_BY_ALL_RANKS)
+    on_many_ranks = min(held // sources, tokens // RANK_STEP_TOKENS)
+    lanes = max(least, min(tokens // split.context_length, max(on_one_rank, on_many_ranks)))
+    return 2 ** (lanes.bit_length() - 1)
 
 
 def sort_by_lane(draws: Draws, lanes: Array, in_turn: bool, sizes: Array) -> Array:

@@ -26,10 +26,15 @@ class Origin(NamedTuple):
     next_epoch: int = 0  # the epoch that begins after them
     step: int = 0
 
+    @property
+    def to_skip(self) -> Draws:
+        """The draws from the cursors on that are made already."""
+        return self.ahead.since(self.cursors)
+
     @staticmethod
     def of_new_run(sources: int) -> "Origin":
         none = np.zeros(sources, np.int64)
-        return Origin(none, np.zeros(sources), none, Draws.of([[]]))
+        return Origin(none, np.zeros(sources), none, Draws.consecutive(none, none))
 
 
 class Epochs(NamedTuple):

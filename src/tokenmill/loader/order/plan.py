@@ -67,21 +67,21 @@ class StepPlan:
         return Epochs(int(size), self.origin.next_epoch, self.origin.rest_of_epoch)
 
     @cached_property
-    def order(self) -> Turns:
+    def turns(self) -> Turns:
         options, several = self.picker.options, len(self.picker.sizes) > 1
         # Pools are sorted anew, and a piece's cursor does not tell its lane.
         in_turn = options.turns and several and not self.widths and not self.picker.in_pieces
         lanes = int(options.lanes[0]) if in_turn else 1
-        return Turns(self._mixed(), lanes, None if self.weights else self.epochs.size)
+        return Turns(self._order(), lanes, None if self.weights else self.epochs.size)
 
-    def _mixed(self) -> Order:
+    def _order(self) -> Order:
         origin, sizes = self.origin, self.picker.sizes
         if not self.weights or self.shares is None:
             shuffle = self.picker.options.shuffle
             return Order(origin, Mixture(sizes, origin.owed) if shuffle else Concatenation(sizes))
         steps, shares = from_step(self.weights.steps, self.shares, origin.step)
         # The Order has the draws that were made ahead too, and must not wait for them again.
-        owed = origin.owed + origin.ahead.since(origin.cursors).counts(len(sizes))
+        owed = origin.owed + origin.to_skip.counts(len(sizes))
         if len(steps) == 1:
             return Order(origin, Mixture(shares[0], owed))
         positions = np.array(
@@ -190,12 +190,12 @@ class StepPlan:
             count = min(count, left - left % rows if self.drop_last else left)
         stop = start + count
         if self.widths:
-            counts = self.order.made(stop)[0] - self.order.made(start)[0]
+            counts = self.turns.made(stop)[0] - self.turns.made(start)[0]
             return self._rest_of_pool(Progress(stop, step, LengthPool(counts, ())))
         ends = [*range(start + rows, stop, rows), self.after_dropped_rows(stop)]
         after = ProgressByStep(ends, step + 1)
         sizes = np.minimum(count - np.arange(len(ends)) * rows, rows)
-        return Steps(self.picker, self.order.draws(start, stop), sizes, after, self.order.lanes > 1)
+        return Steps(self.picker, self.turns.draws(start, stop), sizes, after, self.turns.lanes > 1)
 
     def pool_size(self) -> int:
         split = self.picker.split
@@ -207,7 +207,7 @@ class StepPlan:
         """The steps that a pool has left. If their size has changed, its rest is sorted anew."""
         (position, step, pool), options = progress, self.picker.options
         assert pool and self.widths
-        cursors, _ = self.order.made(position)
+        cursors, _ = self.turns.made(position)
         key = int(mix(options.seed % 2**64, cursors[pool.counts > 0].sum())[0])
         draws = Draws.consecutive(cursors - pool.counts, pool.counts)
         draws = draws.take(~draws.among(self.origin.ahead))

@@ -28,7 +28,7 @@ def save(run: Run, history: History, view: View, world_size: int) -> State:
     plan, (position, step, pool) = run
     picker, origin, split = plan.picker, plan.origin, plan.picker.split
     cursors, ahead = run.made()
-    owed = plan.order.owed(position) if plan.weights else np.zeros(len(cursors))
+    owed = plan.turns.owed(position) if plan.weights else np.zeros(len(cursors))
     length = None if split is split.stored else split.context_length
     sources = {
         name: SourceState(
@@ -57,7 +57,7 @@ def save(run: Run, history: History, view: View, world_size: int) -> State:
         sources=sources,
         weights=plan.weights,
         history=history,
-        origin=origin[4:],
+        origin=(origin.rest_of_epoch, origin.next_epoch, origin.step),
         position=position,
         taken=list(pool.taken) if pool else [],
         view=view.name,
@@ -105,7 +105,7 @@ def resume(state: State, plan: StepPlan, history: History, view: View) -> tuple[
         run = at_position(plan, progress, state.position)
     else:
         drawn = -(-state.drawn * _length(state, split) // split.context_length)
-        rest = None if weights else _rest_of_passes(state, plan.picker, cursors)
+        rest = None if weights else _rest_of_passes(state, plan.picker, cursors, ahead)
         behind = each("owed") * bool(weights)
         run = new_origin(plan, progress, state.epoch, drawn, cursors, ahead, behind, rest)
     paused = {
@@ -217,7 +217,7 @@ def _has_same_order(state: State, plan: StepPlan) -> bool:
     )
 
 
-def _rest_of_passes(state: State, picker: WindowPicker, cursors: Array) -> Array:
+def _rest_of_passes(state: State, picker: WindowPicker, cursors: Array, ahead: Draws) -> Array:
     """How many windows of each source finish the state's epoch, if there are no weights."""
     sizes, (_, next_epoch, _) = picker.sizes, state.origin
     rest = -cursors % np.maximum(sizes, 1)
@@ -229,6 +229,9 @@ def _rest_of_passes(state: State, picker: WindowPicker, cursors: Array) -> Array
             first, _, remaining = saved.at_origin
             end = first + remaining + (state.epoch - next_epoch + 1) * (saved.size or sizes[n])
             rest[n] = sizes[n] if saved.cursor < end else 0
+    # A draw that was made ahead has begun its pass, so that pass is finished too.
+    pass_ends = (ahead.cursors // sizes[ahead.sources] + 1) * sizes[ahead.sources]
+    np.maximum.at(rest, ahead.sources, pass_ends - cursors[ahead.sources])
     under_way = begun or rest.any()
     # A source that is new to the run gives all its windows to the epoch that is under way.
-    return np.where(cursors == 0, sizes, rest) if under_way else rest
+    return np.where(cursors == 0, np.maximum(sizes, rest), rest) if under_way else rest

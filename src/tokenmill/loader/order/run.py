@@ -41,14 +41,14 @@ class Run(NamedTuple):
         return Run(run.plan, run.plan.skip(run.progress, change.skip))
 
     def _with_weights(self, weights: Schedule) -> "Run":
-        order, position = self.plan.order, self.progress.position
-        owed = order.owed(position) if self.plan.weights else self.plan.origin.owed
+        turns, position = self.plan.turns, self.progress.position
+        owed = turns.owed(position) if self.plan.weights else self.plan.origin.owed
         plan = replace(self.plan, weights=weights)
         return new_origin(plan, self.progress, self.epoch, self.drawn, *self.made(), owed)
 
     def made(self) -> tuple[Array, Draws]:
         """As in Turns. A pool must still leave out what was made ahead before it was drawn."""
-        (cursors, ahead), pool = self.plan.order.made(self.progress.position), self.progress.pool
+        (cursors, ahead), pool = self.plan.turns.made(self.progress.position), self.progress.pool
         return cursors, self.plan.origin.ahead.since(cursors - pool.counts) if pool else ahead
 
     def at_epoch(self, epoch: int) -> "Run":
@@ -69,7 +69,7 @@ class Run(NamedTuple):
 
     def given(self) -> Array:
         """How many windows each source has given, at this length. Those in a pool do not count."""
-        windows = self.plan.order.counts(self.progress.position)
+        windows = self.plan.turns.counts(self.progress.position)
         if self.progress.pool:
             windows -= next(self.plan.steps(self.progress)).draws.counts(len(windows))
         return windows + self.plan.picker.used_of_coming(self.made()[0])
@@ -92,8 +92,6 @@ def new_origin(
     if remaining is None:
         remaining, rest = np.zeros_like(cursors), max(plan.epochs.size - drawn, 0) if drawn else 0
     else:
-        # A later epoch has all its windows, whatever was drawn while there were weights.
-        ahead = ahead.take(ahead.cursors < (cursors + remaining)[ahead.sources])
         rest = int(remaining.sum()) - len(ahead.since(cursors).cursors)
     under_way = bool(drawn or rest or progress.pool)
     origin = Origin(cursors, owed, remaining, ahead, rest, epoch + under_way, progress.step)

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from tokenmill.arrays import Array, ranges
+from tokenmill.arrays import Array, places_by_value, ranges
 from tokenmill.loader.order.mixture import Draws
 from tokenmill.loader.order.order import Order
 from tokenmill.loader.order.shuffle import permute
@@ -52,7 +52,11 @@ class Turns:
         start, draws, end = self._around(position, position)
         cursors = self.order.cursors(end)
         np.minimum.at(cursors, *draws.take(slice(position - start, None)))
-        made = draws.take(slice(position - start)).joined(self.order.origin.ahead)
+        made = draws.take(slice(position - start)).joined(self.order.origin.ahead).since(cursors)
+        # A pool is known by its cursors, so they must not depend on how far `_around` has looked.
+        for source, places in places_by_value(made.sources):
+            own = np.sort(made.cursors[places])
+            cursors[source] += np.count_nonzero(own == cursors[source] + np.arange(len(own)))
         return cursors, made.since(cursors)
 
     def counts(self, position: int) -> Array:
@@ -63,12 +67,8 @@ class Turns:
     def owed(self, position: int) -> Array:
         """How far each source is behind its weight, in draws."""
         origin = self.order.origin
-        given = self.counts(position) - origin.cursors - self._ahead.counts(len(origin.cursors))
+        given = self.counts(position) - origin.cursors - origin.to_skip.counts(len(origin.cursors))
         return origin.owed + (self.order.earned(position) - given)
-
-    @functools.cached_property
-    def _ahead(self) -> Draws:
-        return self.order.origin.ahead.since(self.order.origin.cursors)
 
     @functools.cached_property
     def _is_plain(self) -> bool:
@@ -76,7 +76,7 @@ class Turns:
 
     def _lanes_of(self, draws: Draws) -> Array:
         table = lane_table(len(self.order.origin.cursors), self.lanes)
-        return table[draws.sources, draws.cursors & self.lanes - 1]
+        return table[draws.sources, draws.cursors & (self.lanes - 1)]  # a power of 2
 
     def _count_by_lane(self, draws: Draws) -> Array:
         return np.bincount(self._lanes_of(draws), minlength=self.lanes)
@@ -86,7 +86,7 @@ class Turns:
 
         Those near its edges may be out of place, but those from `low` to `high` are right.
         """
-        order, ahead = self.order, self._ahead
+        order, ahead = self.order, self.order.origin.to_skip
         # Two lanes differ by at most a draw of each source, and by those that were made ahead.
         margin = self.lanes * (len(order.origin.cursors) + 1 + self._count_by_lane(ahead).max())
         begin, end = int(max(low - margin, 0)), int(high + margin + len(ahead.cursors))
@@ -95,9 +95,10 @@ class Turns:
         places = np.flatnonzero(~draws.among(to_skip))
         draws = draws.take(places)
 
-        # A draw's turn counts the draws of its lane since the run began, but for whole rounds.
-        odd = cursors % self.lanes
-        earlier = self._count_by_lane(Draws.consecutive(cursors - odd, odd).joined(to_skip))
+        # A draw's turn counts the draws of its lane since the run began. Whole rounds of a source
+        # add as much to every lane, so they are left out.
+        beyond_rounds = Draws.consecutive(cursors - cursors % self.lanes, cursors % self.lanes)
+        earlier = self._count_by_lane(beyond_rounds.joined(to_skip))
         lane, turn = self._lanes_of(draws), np.empty_like(places)
         turn[np.argsort(lane, kind="stable")] = ranges(earlier, self._count_by_lane(draws))
         if self.epoch_size:
