@@ -24,9 +24,11 @@ lint: .venv/dev.installed
 test-versions: test-floors test-newest
 
 test-floors: PINS = sed -n '/^dependencies/,$$s/.*"\([a-z0-9.-]*\).*>=\([0-9.]*\).*/\1==\2/p' pyproject.toml
-# These need newer libraries than the floors allow: TRL, transformers 5, and msgspec for the schema.
-test-floors: LEFT_OUT = --ignore tests/tokenize/test_chats.py --ignore tests/kinds \
-	-k 'not generated_files and not (into_the_trainer and pack)'
+# These need newer libraries than the floors allow: TRL, transformers 5, msgspec for the schema, and
+# torch for the losses that a guide prints.
+test-floors: LEFT_OUT = --ignore tests/kinds --ignore tests/ingest/test_chat_keys.py \
+	--ignore tests/tokenize/test_chats.py --ignore tests/tokenize/test_languages.py \
+	-k 'not generated_files and not (into_the_trainer and pack) and not loss_spike'
 test-floors: NOT_INSTALLED = ^trl
 test-newest: PINS = true
 test-newest: NOT_INSTALLED = ^$$
