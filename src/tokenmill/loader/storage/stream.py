@@ -69,7 +69,7 @@ def _read_into(
 
 
 class StreamedStore:
-    """Holds two shuffle blocks of each source, and three more that are being prefetched."""
+    """Holds two shuffle blocks of each source, and four more for what is prefetched."""
 
     def __init__(self, split: SplitIndex, with_flags: bool, with_tokens: bool = True) -> None:
         self.split, self.with_flags, self.with_tokens = split, with_flags, with_tokens
@@ -81,7 +81,7 @@ class StreamedStore:
 
     def reserve(self, own_tokens: int, all_tokens: int) -> None:
         """Hold more row groups than those blocks: so many tokens of this rank, and of all ranks."""
-        limit = self.split.block_tokens * (2 * len(self.split.sources) + 3) + own_tokens
+        limit = self.split.block_tokens * (2 * len(self.split.sources) + 4) + own_tokens
         self.limit_tokens = min(limit, int(self.split.group_tokens.sum()))
         if self._without_tokens:
             self._without_tokens.reserve(all_tokens, all_tokens)
