@@ -79,7 +79,8 @@ def test_a_stream_reads_each_row_group_once_and_holds_few(mixed, small_blocks, m
 
     monkeypatch.setattr(mixed.export, "read_row_group", counted)
     held = [len(store._groups) for _ in loader]
-    assert held[0] <= 4 and max(held) <= 15 and len(reads) == len(set(reads)) > 18
+    most = 6 * 3  # two blocks and four for prefetching, of three row groups each
+    assert held[0] <= 4 and max(held) <= most < len(reads) == len(set(reads))
 
 
 @pytest.mark.parametrize("options", [{"weights": {"long": 1, "short": 0}}, {"shuffle": False}])
