@@ -18,7 +18,7 @@ from tokenmill.loader.storage.store import DrawnWindows
 CHUNK_WINDOWS = 1 << 14
 CHUNK_TOKENS = 1 << 22  # in a stream, which must hold their row groups
 PREFETCH_CHUNKS = 3  # more than a shuffle block, or the stream's threads would idle
-NEARBY_SHARES = 4  # unless the lanes take turns, a rank's part may shift over so many shares
+NEARBY_SHARES = 4  # if the lanes take no turns, a rank holds so many times its share of them
 
 
 class Chunk(NamedTuple):

@@ -134,7 +134,8 @@ def _borders(assigned: pa.Table) -> Array:
 
 
 def _filter(table: pa.Table, mask: Array) -> pa.Table:
-    return table if mask.all() else table.filter(mask)  # which would copy it
+    """`table.filter`, but with no copy if all rows are kept."""
+    return table if mask.all() else table.filter(mask)
 
 
 def _with_texts(records: pa.Table, ingested: Path) -> pa.Table:

@@ -44,8 +44,9 @@ def _default_lanes(split: SplitIndex, size: StepSize) -> int:
 def sort_by_lane(draws: Draws, lanes: Array, in_turn: bool, sizes: Array) -> Array:
     """The order of the draws in which each step, of these sizes, is sorted by lane and source.
 
-    Each rank takes one part of that, and so gets the same lanes at every step. If the lanes do not
-    take turns, it is sorted by source first, in which case a rank's part varies less.
+    Each rank takes one part of that, and so gets the same lanes at every step. Lanes that do not
+    take turns have unequal parts of a step. Then it is sorted by source first, so that each rank
+    moves among fewer row groups.
     """
     first_lanes, keys = offsets_of(lanes), _lane_keys(tuple(lanes.tolist()), in_turn)
     lane = first_lanes[draws.sources] + (draws.cursors & (lanes - 1)[draws.sources])

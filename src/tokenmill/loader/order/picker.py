@@ -42,8 +42,8 @@ class WindowPicker:
             seeds = window_seeds(self.split, self.options.seed, passes, windows)
         return DrawnWindows(windows, seeds, skipped if skipped.any() else None)
 
-    def used_of_coming(self, cursors: Array) -> Array:
-        """For each source, how many windows' worth of its coming tokens another length has had."""
+    def partly_used(self, cursors: Array) -> Array:
+        """For each source, the tokens after its cursor that an earlier length gave, in windows."""
         counts = np.zeros_like(cursors)
         for n in self.used:
             pieces = self._pieces[n]

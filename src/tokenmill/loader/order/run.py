@@ -47,7 +47,10 @@ class Run(NamedTuple):
         return new_origin(plan, self.progress, self.epoch, self.drawn, *self.made(), owed)
 
     def made(self) -> tuple[Array, Draws]:
-        """As in Turns. A pool must still leave out what was made ahead before it was drawn."""
+        """Each source's cursor, and the draws that are made ahead of it.
+
+        During a pool, those include the earlier ones that the pool had to leave out.
+        """
         (cursors, ahead), pool = self.plan.turns.made(self.progress.position), self.progress.pool
         return cursors, self.plan.origin.ahead.since(cursors - pool.counts) if pool else ahead
 
@@ -72,7 +75,7 @@ class Run(NamedTuple):
         windows = self.plan.turns.counts(self.progress.position)
         if self.progress.pool:
             windows -= next(self.plan.steps(self.progress)).draws.counts(len(windows))
-        return windows + self.plan.picker.used_of_coming(self.made()[0])
+        return windows + self.plan.picker.partly_used(self.made()[0])
 
 
 def new_origin(

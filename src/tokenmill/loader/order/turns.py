@@ -32,11 +32,14 @@ def lane_table(sources: int, lanes: int) -> Array:
 
 @dataclass(frozen=True, eq=False)
 class Turns:
-    """An Order with the lanes in turn, and without the draws that its origin lists as ahead."""
+    """The draws of an Order, rearranged so that the lanes take turns.
+
+    Draws that the run had made ahead of the Order's origin are left out.
+    """
 
     order: Order
     lanes: int
-    epoch_size: int | None  # if each window must stay in its epoch
+    epoch_size: int | None  # given if no draw may move into another epoch
 
     def draws(self, low: int, high: int) -> Draws:
         """The draws from one position up to another."""
@@ -53,7 +56,8 @@ class Turns:
         cursors = self.order.cursors(end)
         np.minimum.at(cursors, *draws.take(slice(position - start, None)))
         made = draws.take(slice(position - start)).joined(self.order.origin.ahead).since(cursors)
-        # A pool is known by its cursors, so they must not depend on how far `_around` has looked.
+        # Move each cursor past the draws that are made. A pool of batches by length is found again
+        # by its cursors, so those must not depend on how far `_around` has looked.
         for source, places in places_by_value(made.sources):
             own = np.sort(made.cursors[places])
             cursors[source] += np.count_nonzero(own == cursors[source] + np.arange(len(own)))
@@ -100,7 +104,9 @@ class Turns:
         beyond_rounds = Draws.consecutive(cursors - cursors % self.lanes, cursors % self.lanes)
         earlier = self._count_by_lane(beyond_rounds.joined(to_skip))
         lane, turn = self._lanes_of(draws), np.empty_like(places)
-        turn[np.argsort(lane, kind="stable")] = ranges(earlier, self._count_by_lane(draws))
+        turn[np.argsort(lane, kind="stable")] = ranges(
+            earlier, np.bincount(lane, minlength=self.lanes)
+        )
         if self.epoch_size:
             epoch = (begin + places - order.origin.remaining.sum()) // self.epoch_size
             turn += (epoch - epoch[0]) * (turn.max() + 1)
