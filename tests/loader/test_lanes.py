@@ -3,6 +3,7 @@
 import copy
 import os
 from collections import Counter
+from itertools import islice
 
 import numpy as np
 import pytest
@@ -94,6 +95,22 @@ def test_a_rank_reads_about_its_share(corpus, reads, world_size, options, most):
     whole.pop("multiprocessing_context", None)
     batches = corpus.loader("train", streaming=True, lanes=16, **whole)
     assert targets == [(batch["labels"][:, 1:] != IGNORE).sum() for batch in batches]
+
+
+def test_a_busy_source_does_not_push_out_the_row_groups_of_a_rare_one(corpus, reads, monkeypatch):
+    monkeypatch.setattr("tokenmill.loader.chunks.CHUNK_TOKENS", 256)
+    loader = corpus.loader("train", 16, streaming=True, lanes=8, weights={"a": 99, "b": 1})
+    assert len(list(islice(loader, 300))) == 300
+    rare = [read for read in reads if "/b-" in read[0]]
+    assert len(rare) == len(set(rare)) >= 8
+
+
+def test_a_change_of_weights_keeps_what_is_prefetched(corpus, reads):
+    loader = corpus.loader("train", 16, streaming=True, lanes=8, weights={"a": 2, "b": 1})
+    for step, _ in enumerate(islice(loader, 200)):
+        if step % 5 == 0:
+            loader.set_weights({"a": 2, "b": 1 + step / 1000})
+    assert len(reads) < 1.1 * len(set(reads))
 
 
 def test_a_batch_of_sorted_data_comes_from_all_over_it(corpus):

@@ -78,8 +78,8 @@ def test_a_stream_reads_each_row_group_once_and_holds_few(mixed, small_blocks, m
         return read(file, number, *rest)
 
     monkeypatch.setattr(mixed.export, "read_row_group", counted)
-    held = [len(store._groups) for _ in loader]
-    most = 6 * 3  # two blocks and four for prefetching, of three row groups each
+    held = [len(store._used | store._prefetched) for _ in loader]
+    most = 3 * 3  # two blocks of three row groups, and a little that is prefetched
     assert held[0] <= 4 and max(held) <= most < len(reads) == len(set(reads))
 
 
@@ -255,7 +255,8 @@ def test_a_stream_may_be_forked_while_it_reads(mixed, monkeypatch):
         "read_row_group",
         lambda *a: (os.getpid() != parent or forked.wait()) and read(*a),
     )
-    loader.dataset.batcher.store.prefetch(np.arange(len(loader.dataset)))
+    batcher = loader.dataset.batcher
+    batcher.stream.prefetch(batcher.row_groups(np.arange(len(loader.dataset))))
     process = multiprocessing.get_context("fork").Process(
         target=contents, args=[loader], daemon=True
     )

@@ -36,7 +36,6 @@ class Batcher:
             CachedStore(split.stored, cache, flags) if cache else StreamedStore(split.stored, flags)
         )
         self.stream = stored if isinstance(stored, StreamedStore) else None
-        self._all_tokens = 0
         self.store: Store = (
             ResizedStore(split, stored) if isinstance(split, ResizedIndex) else stored
         )
@@ -51,22 +50,15 @@ class Batcher:
         """The targets of any rank's windows."""
         with_tokens = self.view.targets_depend_on_ids
         if self.stream and with_tokens:
-            self.stream.reserve(self._all_tokens, self._all_tokens)
+            self.stream.hold_for_all_ranks()
         return self.view.count_targets(self.fetch(drawn, with_tokens))
 
-    def reserve(self, own_tokens: int, all_tokens: int) -> None:
-        """Let the stream hold the row groups that this rank, or all ranks, are reading."""
-        assert self.stream
-        self._all_tokens = all_tokens
-        self.stream.reserve(own_tokens, all_tokens)
-
-    def prefetch(self, indices: Array) -> None:
-        """Let the stream begin to read these windows."""
-        assert self.stream
+    def row_groups(self, indices: Array) -> list[int]:
+        """The row groups that hold these windows' tokens."""
         split, indices = self.view.split, indices[indices != FILLER]
         if isinstance(split, ResizedIndex) and len(indices):
             indices = split.parts(indices).stored_windows
-        self.stream.prefetch(indices)
+        return np.flatnonzero(np.bincount(split.stored.group_of(indices))).tolist()
 
     def fetch(self, drawn: DrawnWindows, with_tokens: bool = True) -> Windows:
         # A filler row is any window, emptied. One of the same step costs a stream no further read.

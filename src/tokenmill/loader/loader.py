@@ -146,7 +146,7 @@ class Loader(AcceleratePrepared, DataLoader):
                 "`collate_fn` has changed, moved or removed the labels; count the targets of each "
                 "rank's batch, and add them up with torch.distributed.all_reduce"
             )
-        _, _, steps, number = self.sampler.current
+        steps, number = self.sampler.current.steps, self.sampler.current.number
         return self.dataset.batcher.count_targets(steps.of_step(number)) if steps else 0
 
     def count_steps(self) -> int:

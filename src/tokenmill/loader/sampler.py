@@ -2,8 +2,9 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
-from typing import Any, NamedTuple
+from typing import Any
 
+import msgspec
 import torch
 from msgspec.structs import replace
 from torch.utils.data import DistributedSampler
@@ -33,13 +34,20 @@ def choose_rank(rank: int | None, world_size: int | None) -> tuple[int, int]:
     return rank, world_size
 
 
-class Step(NamedTuple):
+class Step(msgspec.Struct, frozen=True):
     """A step that the user gets, and the run after it. With no `steps`, none is taken yet."""
 
     plan: StepPlan
-    after: Progress
     steps: Steps | None = None
     number: int = 0  # among those
+    moved_to: Progress | None = None  # if the run is not where that step has left it
+
+    @property
+    def after(self) -> Progress:
+        if self.moved_to:
+            return self.moved_to
+        assert self.steps
+        return self.steps.after[self.number]
 
     @property
     def run(self) -> Run:
@@ -84,7 +92,7 @@ class StepSampler(DistributedSampler):
 
     def move_to(self, run: Run, resumed: bool = False) -> None:
         self.start, self.resumed = run, resumed
-        self.latest = Step(*run)  # the last step that the user got
+        self.latest = Step(run.plan, moved_to=run.progress)  # the last step that the user got
         self.epoch_finished = False  # if so, the next iteration is empty
         self.moves += 1
 
@@ -98,7 +106,7 @@ class StepSampler(DistributedSampler):
     def change(self, change: Change) -> None:
         """The iteration under way goes on, with other steps."""
         plan, progress = self.latest.run.changed(change)
-        self.latest = self.latest._replace(plan=plan, after=progress)
+        self.latest = replace(self.latest, plan=plan, moved_to=progress)
         self.history = replace(self.history, edited=True)
         self.loaded = self.latest.run if self.loaded and self.keeps_place else None
         self.keeps_place |= bool(change.skip)

@@ -74,6 +74,12 @@ class StepPlan:
         lanes = int(options.lanes[0]) if in_turn else 1
         return Turns(self._order(), lanes, None if self.weights else self.epochs.size)
 
+    @property
+    def keeps_lanes(self) -> bool:
+        """Whether the lanes have equal parts of each step, so that a rank has the same ones."""
+        alone = len(self.picker.sizes) == 1 and not self.widths and not self.picker.in_pieces
+        return alone or self.turns.lanes > 1
+
     def _order(self) -> Order:
         origin, sizes = self.origin, self.picker.sizes
         if not self.weights or self.shares is None:

@@ -134,9 +134,8 @@ class ResizedIndex(SplitIndex):
     def _group_firsts(self) -> Array:
         """Each row group's first window. A window belongs to the row group in which it starts."""
         stored_firsts = self.stored.group_starts[:-1]
-        sources = np.repeat(np.arange(len(self.sources)), np.diff(self.source_groups))
-        stride, lead = self._cutting.at(sources)
-        stored_stride, stored_lead = self._stored_cutting.at(sources)
+        stride, lead = self._cutting.at(self.group_sources)
+        stored_stride, stored_lead = self._stored_cutting.at(self.group_sources)
         sequence = np.searchsorted(self._stored_firsts[1:-1], stored_firsts, "right")
         token = (stored_firsts - self._stored_firsts[sequence]) * stored_stride - stored_lead
         earlier = np.where(token > 0, -(-(token + lead) // stride), 0)

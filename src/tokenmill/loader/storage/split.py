@@ -49,6 +49,7 @@ class SplitIndex:
         self.group_tokens = np.array([group.tokens for group in groups])
         owners = [ordinals[file.source] for file in self.files]
         self.source_groups = self.first_group[np.searchsorted(owners, range(len(sources) + 1))]
+        self.group_sources = np.repeat(np.arange(len(sources)), np.diff(self.source_groups))
         self.number_windows(offsets_of([getattr(group, count_column) for group in groups]))
 
     def number_windows(self, group_starts: Array) -> None:

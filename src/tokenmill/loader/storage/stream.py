@@ -2,8 +2,9 @@
 
 import functools
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from itertools import compress
 from typing import Any
 from weakref import WeakValueDictionary
 
@@ -58,6 +59,9 @@ class LoadedGroup:
         self.index = threads.submit(_read_into, buffer, start, tokens, split, number)
 
 
+Groups = dict[int, LoadedGroup]  # by number
+
+
 def _read_into(
     buffer: TokenBuffer, start: int, tokens: Array, split: SplitIndex, group: int
 ) -> rows.RowIndex:
@@ -69,71 +73,51 @@ def _read_into(
 
 
 class StreamedStore:
-    """Holds two shuffle blocks of each source, and four more for what is prefetched."""
+    """Holds the row groups that are prefetched, and those of each source that were used last.
+
+    Each source has a limit of its own, or a busy one would push out those of a rare one.
+    """
 
     def __init__(self, split: SplitIndex, with_flags: bool, with_tokens: bool = True) -> None:
         self.split, self.with_flags, self.with_tokens = split, with_flags, with_tokens
         self.span_type = kept.fetched_type(store.span_type(split.manifest))
         # For the lengths and the targets of other ranks' windows.
         self._without_tokens = StreamedStore(split, with_flags, False) if with_tokens else None
-        self.reserve(0, 0)
+        two_blocks = np.full(len(split.sources), 2 * split.block_tokens)
+        self.set_limits(two_blocks, two_blocks)
         self._reset()
 
-    def reserve(self, own_tokens: int, all_tokens: int) -> None:
-        """Hold more row groups than those blocks: so many tokens of this rank, and of all ranks."""
-        limit = self.split.block_tokens * (2 * len(self.split.sources) + 4) + own_tokens
-        self.limit_tokens = min(limit, int(self.split.group_tokens.sum()))
+    def set_limits(self, own_tokens: Array, all_tokens: Array) -> None:
+        """Say how many tokens of each source this rank, and all ranks, are reading at a time."""
+        self.limits = own_tokens
         if self._without_tokens:
-            self._without_tokens.reserve(all_tokens, all_tokens)
+            self._without_tokens.set_limits(all_tokens, all_tokens)
+
+    def hold_for_all_ranks(self) -> None:
+        """Raise the limits to those of all ranks, whose tokens are about to be fetched too."""
+        assert self._without_tokens
+        self.limits = self._without_tokens.limits
 
     def _reset(self) -> None:
         self._process = os.getpid()
         self._buffer: TokenBuffer | None = None
-        self._groups: dict[int, LoadedGroup] = {}  # the one used longest ago comes first
+        self._prefetched: Groups = {}
+        self._used: Groups = {}  # the one used longest ago comes first
 
     def __getstate__(self) -> dict[str, Any]:
-        return self.__dict__ | {"_buffer": None, "_groups": {}}
+        return self.__dict__ | {"_buffer": None, "_prefetched": {}, "_used": {}}
 
-    def _request(self, wanted: list[int]) -> None:
-        """Begin to read the row groups that are not held, and forget others to make room."""
-        if self._process != os.getpid():  # reads that were under way did not survive the fork
-            self._reset()
-        held = {number: self._groups.pop(number) for number in wanted if number in self._groups}
-        if missing := [number for number in wanted if number not in held]:
-            tokens = self.split.group_tokens
-            excess = tokens[[*self._groups, *wanted]].sum() - self.limit_tokens
-            while excess > 0 and self._groups:
-                oldest = next(iter(self._groups))
-                excess -= tokens[oldest]
-                del self._groups[oldest]
-            held |= self._begin(missing)
-            if len(held) < len(wanted):
-                # Twice the room, for gaps. What is never written to takes no memory.
-                size = 2 * max(self.limit_tokens, int(tokens[wanted].sum()))
-                self._buffer = TokenBuffer(self.split, size, self.with_flags, self.with_tokens)
-                self._groups = {}
-                held = self._begin(wanted)
-        self._groups |= held
-
-    def _begin(self, numbers: list[int]) -> dict[int, LoadedGroup]:
-        """Begin to read as many of these row groups as the buffer has room for."""
-        if not (buffer := self._buffer):
-            return {}
-        free = buffer.allocate(self.split.group_tokens[numbers].tolist())
-        return {
-            n: LoadedGroup(self.split, n, buffer, *at) for n, at in zip(numbers, free, strict=False)
-        }
-
-    def prefetch(self, indices: Array) -> None:
-        self._request(np.unique(self.split.group_of(indices)).tolist())
+    def prefetch(self, numbers: list[int]) -> None:
+        """Begin to read these row groups, and hold them until the next call."""
+        self._prefetched = self._held(numbers)  # which frees the room of the others first
+        self._prefetched = self._read_missing(numbers)
 
     def fetch(self, indices: Array, with_tokens: bool = True) -> store.Windows:
         wanted = dict(places_by_value(self.split.group_of(indices)))
-        if self._without_tokens and not (with_tokens or wanted.keys() <= self._groups.keys()):
+        if self._without_tokens and not with_tokens and len(self._held(wanted)) < len(wanted):
             return self._without_tokens.fetch(indices)
-        self._request(list(wanted))
+        groups, length = self._use(list(wanted)), self.split.context_length
         spans = np.empty(len(indices), self.span_type)
-        groups, length = [self._groups[n] for n in wanted], self.split.context_length
         try:
             for group, places in zip(groups, wanted.values(), strict=True):
                 index = group.index.result()
@@ -143,3 +127,51 @@ class StreamedStore:
             self._reset()  # so that the next try reads afresh: other reads may have failed too
             raise
         return store.Windows(spans, groups[0].buffer.tokens, groups[0].buffer.flags, groups)
+
+    def _held(self, numbers: Iterable[int]) -> Groups:
+        if self._process != os.getpid():  # reads that were under way did not survive the fork
+            self._reset()
+        held = self._used | self._prefetched
+        return {n: held[n] for n in numbers if n in held}
+
+    def _use(self, wanted: list[int]) -> list[LoadedGroup]:
+        """Make these the row groups that were used last, and forget those beyond the limits."""
+        held = self._held(wanted)
+        others = [n for n in self._used if n not in held]
+        if len(others) + len(wanted) > len(self._used):
+            others = self._within_limits(others, wanted)
+        self._used = {n: self._used[n] for n in others} | held
+        groups = self._read_missing(wanted)
+        self._used |= groups
+        return [groups[n] for n in wanted]
+
+    def _within_limits(self, numbers: list[int], wanted: list[int]) -> list[int]:
+        """As many of the last of these row groups as fit beside the wanted ones."""
+        room, fitting = self.limits.tolist(), []
+        for n in [*wanted, *reversed(numbers)]:
+            source = self.split.group_sources[n]
+            room[source] -= self.split.group_tokens[n]
+            fitting.append(room[source] >= 0)
+        return list(compress(numbers, reversed(fitting)))
+
+    def _read_missing(self, numbers: list[int]) -> Groups:
+        """These row groups, all in one buffer. Threads begin to read those that are not held."""
+        groups = self._held(numbers)
+        groups |= self._begin([n for n in numbers if n not in groups])
+        if len(groups) == len(numbers):
+            return groups
+        self._reset()
+        tokens, spare = self.split.group_tokens, 4 * self.split.block_tokens
+        needed = min(self.limits.sum() + tokens[numbers].sum() + spare, tokens.sum())
+        # Twice the room, for gaps. What is never written to takes no memory.
+        self._buffer = TokenBuffer(self.split, 2 * int(needed), self.with_flags, self.with_tokens)
+        return self._begin(numbers)
+
+    def _begin(self, numbers: list[int]) -> Groups:
+        """Begin to read as many of these row groups as the buffer has room for."""
+        if not (buffer := self._buffer) or not numbers:
+            return {}
+        free = buffer.allocate(self.split.group_tokens[numbers].tolist())
+        return {
+            n: LoadedGroup(self.split, n, buffer, *at) for n, at in zip(numbers, free, strict=False)
+        }
