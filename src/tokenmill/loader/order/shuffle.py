@@ -23,12 +23,16 @@ def permute(places: Array, sizes: ArrayLike, keys: ArrayLike, inverse: bool = Fa
     >>> permute(np.array([4, 2]), sizes=5, keys=1, inverse=True).tolist()
     [0, 1]
     """
-    sizes = np.broadcast_to(np.asarray(sizes).astype(np.uint64), places.shape)
-    keys = np.broadcast_to(np.asarray(keys, np.uint64), places.shape)
+    sizes, keys = _one_if_equal(sizes), _one_if_equal(keys)
     side = np.ceil(np.sqrt(sizes)).astype(np.uint64)
 
-    def scrambled(half: Array, turn: int) -> Array:
+    def hashed(half: Array, turn: int) -> Array:
         return (mix(keys, half + (turn << 32)) >> 32) * side >> 32
+
+    def scrambled(half: Array, turn: int) -> Array:
+        if side.size == np.size(keys) == 1 and side < len(half):  # then a table is quicker
+            return hashed(np.arange(side[0], dtype=np.uint64), turn).take(half.view(np.int64))
+        return hashed(half, turn)
 
     def wrapped(total: Array) -> Array:
         return np.minimum(total, total - side)  # modulo side, as unsigned numbers wrap
@@ -41,8 +45,14 @@ def permute(places: Array, sizes: ArrayLike, keys: ArrayLike, inverse: bool = Fa
             left, right = right, wrapped(left + scrambled(right, turn))
     found = left * side + right
     if (outside := found >= sizes).any():
-        found[outside] = permute(found[outside], sizes[outside], keys[outside], inverse)
+        sizes, keys = (np.broadcast_to(each, places.shape)[outside] for each in (sizes, keys))
+        found[outside] = permute(found[outside], sizes, keys, inverse)
     return found.astype(np.int64)
+
+
+def _one_if_equal(values: ArrayLike) -> Array:
+    array = np.array(values, ndmin=1).astype(np.uint64, copy=False)
+    return array[:1] if (array == array[:1]).all() else array
 
 
 def draw_with_replacement(places: Array, sizes: ArrayLike, keys: ArrayLike) -> Array:

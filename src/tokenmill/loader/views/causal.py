@@ -59,5 +59,7 @@ class Causal(TransformersView, DecoderView):
         return columns | labels
 
     def batch_columns(self, columns: Columns) -> dict[str, Any]:
+        if not self.keep_apart:
+            return {}
         # With a cache, transformers would let attention cross the borders between documents.
-        return super().batch_columns(columns) | ({"use_cache": False} if self.keep_apart else {})
+        return super().batch_columns(columns) | {"use_cache": False}

@@ -70,9 +70,14 @@ def masked_fill(values: Array, mask: Array | None, filling: int) -> Array:
     return values
 
 
+@functools.lru_cache(64)
+def _row_of_ones(width: int) -> Array:
+    return np.ones((1, width), np.int64)
+
+
 def attention_mask(padding: Array | None, layout: Layout) -> Array:
-    if padding is None:
-        return np.ones((1, layout.width), np.int64).repeat(len(layout.stop), 0)  # beats filling
-    mask = (~padding).astype(np.int64)
-    mask[layout.start == layout.stop, -1] = 1  # attention over nothing at all can give NaN
+    mask = _row_of_ones(layout.width).repeat(len(layout.stop), 0)  # quicker than filling
+    if padding is not None:
+        np.copyto(mask, 0, where=padding)
+        mask[layout.start == layout.stop, -1] = 1  # attention over nothing at all can give NaN
     return mask
