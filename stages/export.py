@@ -30,7 +30,8 @@ def main(params: Params) -> str:
     for shard, windows in zip(taken.shards, taken.windows, strict=True):
         names.append(f"{shard.source}-{numbers[shard.source]:06}.parquet")
         numbers[shard.source] += 1
-        row_format = RowFormat.of(params, shard.source, shard.split, kept)
+        tokens = taken.ledger["tokenize"][shard.source].notes.get(TOKENS, 0)
+        row_format = RowFormat.of(params, shard.source, shard.split, kept, tokens)
         args = (shard.under(TOKENIZED), shard.under(WINDOWED), windows, row_format)
         jobs.append(Job(args, EXPORT / "{}" / names[-1]))
     results = run_jobs("export", export_shard, jobs, params.run)

@@ -97,6 +97,32 @@ def test_a_rank_reads_about_its_share(corpus, reads, world_size, options, most):
     assert targets == [(batch["labels"][:, 1:] != IGNORE).sum() for batch in batches]
 
 
+def test_a_rank_keeps_its_lanes_at_a_shorter_length_where_many_files_end_early(
+    project, monkeypatch
+):
+    monkeypatch.setattr(shard, "ROW_GROUP_TOKENS", 16 * 30)
+    project.source("a.jsonl", prose(1280), shard_bytes=5000)
+    project.build(vocab={"type": "byte"}, window={"context_length": 16}, split=NO_HOLDOUT)
+    way = {"batch_size": 64, "streaming": True, "lanes": 16, "context_length": 8}
+    loaders = ranks(Corpus(project.export), 16, **way)
+    split, batches = loaders[0].dataset.view.split, list(epoch(loaders))
+    assert sorted(flat(batches)) == list(range(len(split))) and len(split.files) > 15
+
+    groups = split.group_of(np.array(batches[:-1])).reshape(-1, 16, 4)
+    reads = sum(len(np.unique(groups[:, rank])) for rank in range(16))
+    assert reads < 1.2 * len(split.group_tokens)
+
+
+def test_a_window_of_twice_the_length_lies_in_one_row_group(project, monkeypatch):
+    monkeypatch.setattr(shard, "ROW_GROUP_TOKENS", 16 * 32)
+    project.source("a.jsonl", prose(100))
+    project.build(vocab={"type": "byte"}, window={"context_length": 16}, split=NO_HOLDOUT)
+    loader = Corpus(project.export).loader("train", streaming=True, context_length=32)
+    windows = np.arange(len(loader.dataset))[:, None]
+    groups = [loader.dataset.batcher.row_groups(window) for window in windows]
+    assert set(map(len, groups)) == {1} and groups[-1][0] > 20
+
+
 def test_a_busy_source_does_not_push_out_the_row_groups_of_a_rare_one(corpus, reads, monkeypatch):
     monkeypatch.setattr("tokenmill.loader.chunks.CHUNK_TOKENS", 256)
     loader = corpus.loader("train", 16, streaming=True, lanes=8, weights={"a": 99, "b": 1})
@@ -132,8 +158,8 @@ def test_a_resumed_run_keeps_its_lanes(corpus):
 
 
 def test_a_large_step_gets_more_lanes_on_any_number_of_ranks(corpus, reads, monkeypatch):
-    monkeypatch.setattr("tokenmill.loader.order.lanes.LEAST_HELD", 8)
-    monkeypatch.setattr("tokenmill.loader.order.lanes.MOST_HELD_BY_ONE_RANK", 8)
+    monkeypatch.setattr("tokenmill.loader.order.lanes.LEAST_GROUPS_HELD", 8)
+    monkeypatch.setattr("tokenmill.loader.order.lanes.MOST_TOKENS_ON_ONE_RANK", 8 * 17 * 32)
     monkeypatch.setattr("tokenmill.loader.order.lanes.RANK_STEP_TOKENS", 64)
 
     def first_steps(rows, world_size=1, **options):
@@ -147,3 +173,21 @@ def test_a_large_step_gets_more_lanes_on_any_number_of_ranks(corpus, reads, monk
     assert first_steps(8) == first_steps(8, lanes=8)
     assert first_steps(64) == first_steps(64, 16) == first_steps(64, lanes=16)
     assert first_steps(512) == first_steps(512, lanes=32), "the row groups allow no more"
+
+
+def test_many_small_sources_get_smaller_row_groups_and_so_a_lane_for_each_rank(
+    project, monkeypatch
+):
+    monkeypatch.setattr(shard, "LEAST_ROW_GROUP_TOKENS", 128)
+    monkeypatch.setattr(shard, "ROW_GROUPS_A_SOURCE", 64)
+    monkeypatch.setattr("tokenmill.loader.order.lanes.MOST_TOKENS_ON_ONE_RANK", 40_000)
+    project.source("large.jsonl", prose(640))
+    for seed in range(1, 8):
+        project.source(f"small{seed}.jsonl", prose(80, seed=seed))
+    project.build(vocab={"type": "byte"}, window={"context_length": 16}, split=NO_HOLDOUT)
+    loaders = ranks(Corpus(project.export), 16, batch_size=16, streaming=True)
+    split = loaders[0].dataset.view.split
+    assert split.largest_groups().tolist() == [64 * 17] + [8 * 17] * 7
+
+    for groups in split.group_of(np.array(list(epoch(loaders))[:-1])).T:
+        assert split.group_tokens[np.unique(groups)].sum() < 1.5 * split.group_tokens.sum() / 16

@@ -72,7 +72,7 @@ def _lane_tokens(plan: StepPlan, world_size: int) -> Array:
     split, lanes = plan.picker.split, plan.picker.options.lanes
     own = lanes // world_size if plan.keeps_lanes else lanes * NEARBY_SHARES // world_size
     own = np.minimum(own + 2, lanes)  # a rank may share one at each end
-    group = split.group_tokens.max()
+    group = split.largest_groups()
     return own * np.maximum(split.block_tokens // lanes, group) + group
 
 

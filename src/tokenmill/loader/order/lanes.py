@@ -4,18 +4,18 @@ import functools
 
 import numpy as np
 
-from tokenmill.arrays import Array, offsets_of
+from tokenmill.arrays import Array, offsets_of, run_starts
 from tokenmill.loader.errors import OptionError, whole_number
 from tokenmill.loader.order.mixture import Draws
 from tokenmill.loader.order.step_size import StepSize
 from tokenmill.loader.order.turns import lane_table
 from tokenmill.loader.storage.split import SplitIndex
 
-# Each lane holds a row group of each source, so the limits are numbers of row groups.
-LEAST_HELD = 64  # for a good shuffle
-MOST_HELD_BY_ONE_RANK = 192
-MOST_HELD_BY_ALL_RANKS = 512  # because `step_targets` looks at those of every rank
-LEAST_READ_BY_A_LANE = 4  # because two lanes both read the one at their border
+# Each lane holds a row group of each source.
+LEAST_GROUPS_HELD = 64  # for a good shuffle
+MOST_TOKENS_ON_ONE_RANK = 210_000_000
+MOST_TOKENS_ON_ALL_RANKS = 550_000_000  # because `step_targets` looks at those of every rank
+LEAST_GROUPS_A_LANE = 4  # because two lanes both read the one at their border
 RANK_STEP_TOKENS = 1 << 13  # few ranks take fewer tokens than this in a step
 
 
@@ -32,11 +32,14 @@ def _default_lanes(split: SplitIndex, size: StepSize) -> int:
     The world size itself must not count, or it would change the steps.
     """
     sources, tokens = len(split.sources), size.tokens or (size.rows or 0) * split.context_length
-    least = max(LEAST_HELD // sources, 8)
-    on_one_rank = min(MOST_HELD_BY_ONE_RANK // sources, 64)
+    least, lane_tokens = max(LEAST_GROUPS_HELD // sources, 8), int(split.largest_groups().sum())
+    on_one_rank = min(MOST_TOKENS_ON_ONE_RANK // lane_tokens, 64)
     # A step of many tokens can only be for many ranks, of which each holds a part of the lanes.
-    held = min(len(split.group_tokens) // LEAST_READ_BY_A_LANE, MOST_HELD_BY_ALL_RANKS)
-    on_many_ranks = min(held // sources, tokens // RANK_STEP_TOKENS)
+    on_many_ranks = min(
+        tokens // RANK_STEP_TOKENS,
+        MOST_TOKENS_ON_ALL_RANKS // lane_tokens,
+        len(split.group_tokens) // sources // LEAST_GROUPS_A_LANE,
+    )
     lanes = max(least, min(tokens // split.context_length, max(on_one_rank, on_many_ranks)))
     return 2 ** (lanes.bit_length() - 1)
 
@@ -53,6 +56,25 @@ def sort_by_lane(draws: Draws, lanes: Array, in_turn: bool, sizes: Array) -> Arr
     dtype = np.min_scalar_type(len(sizes) * len(keys))  # NumPy sorts small types in linear time
     step_keys = np.repeat((np.arange(len(sizes)) * len(keys)).astype(dtype), sizes)
     return np.argsort(step_keys + keys.astype(dtype)[lane], kind="stable")
+
+
+def even_out(cursors: Array, lanes: int, sizes: Array) -> Array:
+    """Rearrange one source's sorted draws, so that each lane starts at its equal part of the step.
+
+    If one lane lacks a row and another has one more, sorting moves all lanes between them. Each of
+    their ranks would read another row group for that. Here only the extra row moves.
+
+    >>> even_out(np.array([0, 4, 8, 2, 6, 1, 5, 3]), lanes=4, sizes=np.array([8])).tolist()
+    [0, 1, 3, 4, 5, 6, 7, 2]
+    """
+    places, step = np.arange(len(cursors)), np.repeat(np.arange(len(sizes)), sizes)
+    part = np.where(sizes % lanes, 0, sizes // lanes)[step]
+    starts = offsets_of(sizes)[step] + _bits_reversed(lanes)[cursors & (lanes - 1)] * part
+    in_lane = places - np.maximum.accumulate(places * run_starts(starts))
+    fits, rows = in_lane < part, np.full(len(cursors), -1)
+    rows[(starts + in_lane)[fits]] = places[fits]
+    rows[rows < 0] = places[~fits]
+    return rows
 
 
 @functools.lru_cache(8)

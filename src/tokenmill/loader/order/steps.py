@@ -9,7 +9,7 @@ import msgspec
 import numpy as np
 
 from tokenmill.arrays import Array, offsets_of, ranges
-from tokenmill.loader.order.lanes import sort_by_lane
+from tokenmill.loader.order.lanes import even_out, sort_by_lane
 from tokenmill.loader.order.mixture import Draws
 from tokenmill.loader.order.picker import WindowPicker
 from tokenmill.loader.order.step_size import StepSize
@@ -88,5 +88,8 @@ class Steps:
         picker, lanes = self.picker, self.picker.options.lanes
         if lanes.max() > 1:
             draws = picker.whole_draws(self.draws)
-            rows = sort_by_lane(draws, lanes, self.in_turn, self.sizes)[rows]
+            order = sort_by_lane(draws, lanes, self.in_turn, self.sizes)
+            if picker.in_pieces and len(lanes) == 1:  # a text's last window may lack a piece
+                rows = even_out(draws.cursors[order], int(lanes[0]), self.sizes)[rows]
+            rows = order[rows]
         return picker.windows(self.draws.take(rows), with_seeds)

@@ -99,6 +99,9 @@ class RowIndex(NamedTuple):
     def find(self, windows: Array) -> tuple[Array, Array]:
         """Each window's row, and its number in that row."""
         firsts = self.first_windows
+        if len(windows) < 100:  # too few for the quicker ways below to pay
+            rows = firsts.searchsorted(windows, "right") - 1
+            return rows, windows - firsts[rows]
         if len(firsts) - 1 == firsts[-1] - firsts[0]:  # likely a window a row
             rows = windows - firsts[0]
             if (firsts[rows] == windows).all() and (firsts[rows + 1] > windows).all():
@@ -110,10 +113,14 @@ class RowIndex(NamedTuple):
     def spans(self, windows: Array, context_length: int) -> Array:
         """The span of each window."""
         places, in_row = self.find(windows)
-        spans = self.rows.take(places)
-        if in_row.any() or spans["padding"].any() or spans["length"].max() > context_length + 1:
-            set_extent(spans, window_of(extent_of(spans), in_row, context_length, spans["stride"]))
-        return spans
+        return cut_to_windows(self.rows.take(places), in_row, context_length)
+
+
+def cut_to_windows(spans: Array, in_row: Array, context_length: int) -> Array:
+    """Change the span of each row to that of its window with this number."""
+    if in_row.any() or spans["padding"].any() or spans["length"].max() > context_length + 1:
+        set_extent(spans, window_of(extent_of(spans), in_row, context_length, spans["stride"]))
+    return spans
 
 
 def read_group(

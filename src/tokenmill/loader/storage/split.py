@@ -76,6 +76,10 @@ class SplitIndex:
         """Divide an array that has an entry for each row group."""
         return np.split(of_groups, self.source_groups[1:-1])
 
+    def largest_groups(self) -> Array:
+        """For each source, the tokens of its largest row group."""
+        return np.array([tokens.max(initial=0) for tokens in self.by_source(self.group_tokens)])
+
     def fits_one_block(self) -> Array:
         """For each source, whether a stream can shuffle it whole."""
         return run_sums(self.group_tokens, self.source_groups) <= self.block_tokens

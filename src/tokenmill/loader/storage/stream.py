@@ -116,16 +116,17 @@ class StreamedStore:
         wanted = dict(places_by_value(self.split.group_of(indices)))
         if self._without_tokens and not with_tokens and len(self._held(wanted)) < len(wanted):
             return self._without_tokens.fetch(indices)
-        groups, length = self._use(list(wanted)), self.split.context_length
-        spans = np.empty(len(indices), self.span_type)
+        groups = self._use(list(wanted))
+        spans, in_row = np.empty(len(indices), self.span_type), np.empty_like(indices)
         try:
             for group, places in zip(groups, wanted.values(), strict=True):
                 index = group.index.result()
-                own = index.spans(indices[places], length)
-                spans.put(places, kept.with_bytes(own, index.kept_bytes))
+                found, in_row[places] = index.find(indices[places])
+                spans.put(places, kept.with_bytes(index.rows.take(found), index.kept_bytes))
         except ExportError:
             self._reset()  # so that the next try reads afresh: other reads may have failed too
             raise
+        spans = rows.cut_to_windows(spans, in_row, self.split.context_length)
         return store.Windows(spans, groups[0].buffer.tokens, groups[0].buffer.flags, groups)
 
     def _held(self, numbers: Iterable[int]) -> Groups:

@@ -20,7 +20,10 @@ from tokenmill.pipeline.export.trainer_columns import TrainerColumns
 from tokenmill.shards.tables import read_table
 from tokenmill.shards.tokens import TokenShard
 
-ROW_GROUP_TOKENS = 1 << 20
+# A streaming rank reads whole row groups, so a source needs many to be divided among the ranks.
+ROW_GROUPS_A_SOURCE = 512
+LEAST_ROW_GROUP_TOKENS = 1 << 18  # smaller ones compress worse, and each costs a request
+ROW_GROUP_TOKENS = 1 << 20  # the most, as a stream holds one for each of its lanes
 ROW_GROUP_SEGMENTS = 1 << 17  # bounds memory where records are a few tokens long
 
 
@@ -33,13 +36,27 @@ class RowFormat(msgspec.Struct, frozen=True):
     keep: list[str]  # the kept columns that this source has
     kept: dict[str, KeptColumn]  # those of all sources
     for_trainer: TrainerColumns | None
+    group_tokens: int
 
     @staticmethod
-    def of(params: Params, name: str, split: str, kept: dict[str, KeptColumn]) -> "RowFormat":
+    def of(
+        params: Params, name: str, split: str, kept: dict[str, KeptColumn], source_tokens: int
+    ) -> "RowFormat":
         window = params.window.of(name)
         stride = window.step if params.mode(name, split) in SLIDING else 0
         keep, for_trainer = list(params.sources[name].keep), TrainerColumns.of(params, name)
-        return RowFormat(name, window.context_length, stride, keep, kept, for_trainer)
+        group_tokens = row_group_tokens(source_tokens)
+        return RowFormat(name, window.context_length, stride, keep, kept, for_trainer, group_tokens)
+
+
+def row_group_tokens(source_tokens: int) -> int:
+    """A power of 2, so that a source's files seldom change when it grows.
+
+    >>> [row_group_tokens(millions * 10**6) for millions in (1, 300, 5000)]
+    [262144, 524288, 1048576]
+    """
+    tokens = max(source_tokens // ROW_GROUPS_A_SOURCE, LEAST_ROW_GROUP_TOKENS)
+    return min(1 << tokens.bit_length() - 1, ROW_GROUP_TOKENS)
 
 
 def export_shard(
@@ -110,8 +127,10 @@ def _row_groups(
     shard: TokenShard, rows: pa.Table, form: RowFormat
 ) -> Iterator[tuple[pa.Table, Array]]:
     """Yield each row group, with the record that each of its segments comes from."""
-    tokens_before = row_offsets(rows["lengths"])[:-1]
-    per_group = min(ROW_GROUP_TOKENS, ROW_GROUP_SEGMENTS * shard.size // len(shard.roles) + 1)
+    # A token that two rows share counts once. Then a window that the loader cuts at twice or four
+    # times the length does not reach into the next row group.
+    tokens_before = row_offsets(rows["lengths"])[:-1] - np.cumsum(numbers(rows["overlap"]) == 1)
+    per_group = min(form.group_tokens, ROW_GROUP_SEGMENTS * shard.size // len(shard.roles) + 1)
     firsts = np.flatnonzero(run_starts(tokens_before // per_group))
     kept = {n: kept_values(shard.records, form.keep, n, column) for n, column in form.kept.items()}
     for start, stop in pairwise([*firsts, len(rows)]):
