@@ -148,6 +148,21 @@ def test_changes_of_length_repeat_and_skip_no_token(build, monkeypatch, changes,
         assert loader.epoch == 1 and sorted(targets(loader)) == expected
 
 
+@pytest.mark.parametrize("streaming", [False, True])
+@pytest.mark.parametrize("lengths", [(2, 4, 12), (12, 3, 6), (6, 4, 2), (3, 12, 4)])
+def test_under_causal_a_change_of_length_leaves_out_only_last_tokens(build, lengths, streaming):
+    corpus, seen, state = build(LENGTH), Counter(), None
+    way = {"source": ["concat", "slide"], "streaming": streaming}
+    for length, count in zip(lengths, (9, 9, None), strict=True):
+        (loader,) = ranks(corpus, state=state, batch_size=7, context_length=length, **way)
+        for batch in islice(loader, count):
+            seen.update(batch["input_ids"][batch["attention_mask"] > 0].tolist())
+        state = loader.state_dict()
+    rows = corpus.to_pandas("train").query("source in ['concat', 'slide']")["input_ids"]
+    before_the_last = {id for row in rows for id in row[:-1]}
+    assert set(seen.values()) == {1} and before_the_last <= set(seen)
+
+
 def test_a_mixture_under_causal_sees_each_token_once_through_a_warm_up(build):
     corpus, seen, state = build(LENGTH), Counter(), None
     way = {"weights": {"concat": 2, "slide": 1}, "infinite": True, "batch_size": 6}
