@@ -88,7 +88,10 @@ def bytes_read(options: Namespace, folder: Path) -> Tables:
         (THREE, {"batch_size": 8, "num_workers": 2}, (8, 64)),
         (THREE, {"batch_size": 8, "weights": ANNEALED}, (64,)),
         (THREE, {"batch_size": 16, "context_length": 512}, (8, 64)),
+        (TWELVE, {}, (8, 64)),
         (TWELVE, {"batch_size": 8}, (1, 8, 64)),
+        (TWELVE, {"batch_size": 8, "num_workers": 2}, (64,)),
+        (TWELVE, {"batch_size": 64}, (1,)),
     ]:
         for ranks in world_sizes:
             run = ours("bytes", export_of(name, options), world_size=ranks, **settings)
@@ -107,6 +110,7 @@ def step(options: Namespace, folder: Path) -> Tables:
         (ONE, {"streaming": True, "lanes": 1024}),
         (THREE, {}),
         (THREE, {"streaming": True}),
+        (TWELVE, {"streaming": True}),
     ]:
         row: Row = {"work": described(name, settings) + "; ms a step at 1,024 ranks"}
         for size in (1, 8, 32):

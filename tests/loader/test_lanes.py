@@ -131,12 +131,13 @@ def test_a_busy_source_does_not_push_out_the_row_groups_of_a_rare_one(corpus, re
     assert len(rare) == len(set(rare)) >= 8
 
 
-def test_a_change_of_weights_keeps_what_is_prefetched(corpus, reads):
+def test_a_change_of_weights_keeps_what_is_prefetched(corpus, reads, monkeypatch):
+    monkeypatch.setattr("tokenmill.loader.chunks.CHUNK_TOKENS", 2048)
     loader = corpus.loader("train", 16, streaming=True, lanes=8, weights={"a": 2, "b": 1})
     for step, _ in enumerate(islice(loader, 200)):
         if step % 5 == 0:
-            loader.set_weights({"a": 2, "b": 1 + step / 1000})
-    assert len(reads) < 1.1 * len(set(reads))
+            loader.set_weights({"a": 2, "b": 1 + step % 2 * 2})
+    assert len(reads) == len(set(reads)) > 100
 
 
 def test_a_batch_of_sorted_data_comes_from_all_over_it(corpus):

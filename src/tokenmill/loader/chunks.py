@@ -33,7 +33,9 @@ def chunks_of(run: Run, batcher: Batcher, rank: int, world_size: int) -> Iterato
     if not batcher.stream:
         return _chunks(run, rank, world_size, view.needs_seeds, CHUNK_WINDOWS)
     pool = _pool_tokens(plan) if plan.widths else 0
-    batcher.stream.set_limits(_lane_tokens(plan, world_size) + pool, _lane_tokens(plan, 1) + pool)
+    # The lengths of all ranks' windows are looked up a few pools before `step_targets` needs them.
+    all_tokens = _lane_tokens(plan, 1) + PREFETCH_CHUNKS * pool
+    batcher.stream.set_limits(_lane_tokens(plan, world_size) + pool, all_tokens)
     # A rank uses only part of each row group in a subset, or if several ranks share a lane.
     options = plan.picker.options
     part = options.subset * min(options.lanes.max() / world_size, 1)

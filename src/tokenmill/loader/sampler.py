@@ -40,7 +40,7 @@ class Step(msgspec.Struct, frozen=True):
     plan: StepPlan
     steps: Steps | None = None
     number: int = 0  # among those
-    moved_to: Progress | None = None  # if the run is not where that step has left it
+    moved_to: Progress | None = None  # the run's place before any step, or after a change
 
     @property
     def after(self) -> Progress:

@@ -59,10 +59,10 @@ def sort_by_lane(draws: Draws, lanes: Array, in_turn: bool, sizes: Array) -> Arr
 
 
 def even_out(cursors: Array, lanes: int, sizes: Array) -> Array:
-    """Rearrange one source's sorted draws, so that each lane starts at its equal part of the step.
+    """The order of one source's sorted draws in which each lane has an equal part of each step.
 
-    If one lane lacks a row and another has one more, sorting moves all lanes between them. Each of
-    their ranks would read another row group for that. Here only the extra row moves.
+    If one lane has a row too many and another a row too few, sorting shifts all lanes between them,
+    and each of their ranks reads another row group. Here that one row fills the gap instead.
 
     >>> even_out(np.array([0, 4, 8, 2, 6, 1, 5, 3]), lanes=4, sizes=np.array([8])).tolist()
     [0, 1, 3, 4, 5, 6, 7, 2]

@@ -23,7 +23,7 @@ def permute(places: Array, sizes: ArrayLike, keys: ArrayLike, inverse: bool = Fa
     >>> permute(np.array([4, 2]), sizes=5, keys=1, inverse=True).tolist()
     [0, 1]
     """
-    sizes, keys = _one_if_equal(sizes), _one_if_equal(keys)
+    sizes, keys = _one_if_equal(np.asarray(sizes)), _one_if_equal(np.asarray(keys, np.uint64))
     side = np.ceil(np.sqrt(sizes)).astype(np.uint64)
 
     def hashed(half: Array, turn: int) -> Array:
@@ -31,7 +31,7 @@ def permute(places: Array, sizes: ArrayLike, keys: ArrayLike, inverse: bool = Fa
 
     def scrambled(half: Array, turn: int) -> Array:
         if side.size == np.size(keys) == 1 and side < len(half):  # then a table is quicker
-            return hashed(np.arange(side[0], dtype=np.uint64), turn).take(half.view(np.int64))
+            return hashed(np.arange(side.item(), dtype=np.uint64), turn).take(half.view(np.int64))
         return hashed(half, turn)
 
     def wrapped(total: Array) -> Array:
@@ -50,9 +50,9 @@ def permute(places: Array, sizes: ArrayLike, keys: ArrayLike, inverse: bool = Fa
     return found.astype(np.int64)
 
 
-def _one_if_equal(values: ArrayLike) -> Array:
-    array = np.array(values, ndmin=1).astype(np.uint64, copy=False)
-    return array[:1] if (array == array[:1]).all() else array
+def _one_if_equal(values: Array) -> Array:
+    first = values.ravel()[:1]
+    return (first if (values == first).all() else values).astype(np.uint64, copy=False)
 
 
 def draw_with_replacement(places: Array, sizes: ArrayLike, keys: ArrayLike) -> Array:

@@ -83,6 +83,7 @@ class StreamedStore:
         self.span_type = kept.fetched_type(store.span_type(split.manifest))
         # For the lengths and the targets of other ranks' windows.
         self._without_tokens = StreamedStore(split, with_flags, False) if with_tokens else None
+        self._spare_tokens = 4 * split.block_tokens
         two_blocks = np.full(len(split.sources), 2 * split.block_tokens)
         self.set_limits(two_blocks, two_blocks)
         self._reset()
@@ -108,9 +109,16 @@ class StreamedStore:
         return self.__dict__ | {"_buffer": None, "_prefetched": {}, "_used": {}}
 
     def prefetch(self, numbers: list[int]) -> None:
-        """Begin to read these row groups, and hold them until the next call."""
-        self._prefetched = self._held(numbers)  # which frees the room of the others first
-        self._prefetched = self._read_missing(numbers)
+        """Begin to read these row groups, and hold them in place of those of the last call.
+
+        A few of those that were never used stay too, as a change of weights only puts them off.
+        """
+        held = self._held(numbers)
+        unused = [n for n in self._prefetched if n not in held and n not in self._used]
+        fits = np.cumsum(self.split.group_tokens[unused[::-1]])[::-1] <= self._spare_tokens
+        self._prefetched = self._held(compress(unused, fits)) | held
+        groups = self._read_missing(numbers)
+        self._prefetched |= groups
 
     def fetch(self, indices: Array, with_tokens: bool = True) -> store.Windows:
         wanted = dict(places_by_value(self.split.group_of(indices)))
@@ -162,8 +170,8 @@ class StreamedStore:
         if len(groups) == len(numbers):
             return groups
         self._reset()
-        tokens, spare = self.split.group_tokens, 4 * self.split.block_tokens
-        needed = min(self.limits.sum() + tokens[numbers].sum() + spare, tokens.sum())
+        tokens = self.split.group_tokens
+        needed = min(self.limits.sum() + tokens[numbers].sum() + self._spare_tokens, tokens.sum())
         # Twice the room, for gaps. What is never written to takes no memory.
         self._buffer = TokenBuffer(self.split, 2 * int(needed), self.with_flags, self.with_tokens)
         return self._begin(numbers)
