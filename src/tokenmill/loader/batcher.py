@@ -22,6 +22,8 @@ from tokenmill.loader.storage.stream import StreamedStore
 from tokenmill.loader.views.padding import Layout, Padded
 from tokenmill.loader.views.view import Columns, View
 
+GROUP_TOKENS = 1 << 18  # small batches are made together up to this size
+
 # glibc returns a freed array to the system unless it has freed a larger one before (see
 # M_MMAP_THRESHOLD in `man mallopt`). Each batch would then fault in new pages, which takes five
 # times as long as making it. This array is freed at once, and its pages are never touched.
@@ -93,7 +95,7 @@ class Batcher:
         if view.seeds and seeds is not None:  # unrelated to the view's own, and never negative
             row_columns["seeds"] = (mix(seeds, -1) >> 1).astype(np.int64)
 
-        for shape, borders in _groups(first_rows, widths, view.group_tokens):
+        for shape, borders in _groups(first_rows, widths):
             rows = slice(borders[0], borders[-1])
             sides = [Layout._make([*a[:, rows], w]) for a, w in zip(layouts, shape, strict=True)]
             own_seeds = None if seeds is None else seeds[rows]
@@ -109,11 +111,9 @@ class Batcher:
                     yield view.finished({name: each[start:stop] for name, each in columns.items()})
 
 
-def _groups(
-    first_rows: Array, widths: list[Array], tokens: int
-) -> Iterator[tuple[list[int], list[int]]]:
+def _groups(first_rows: Array, widths: list[Array]) -> Iterator[tuple[list[int], list[int]]]:
     """Group consecutive steps of equal widths. Yield the widths, and the steps' borders in rows."""
-    group = offsets_of(widths[0] * np.diff(first_rows))[:-1] // tokens
+    group = offsets_of(widths[0] * np.diff(first_rows))[:-1] // GROUP_TOKENS
     firsts = np.flatnonzero(np.diff([group, *widths], prepend=-1).any(axis=0)).tolist()
     shapes, borders = np.transpose(widths).tolist(), first_rows.tolist()
     for first, stop in pairwise([*firsts, len(shapes)]):

@@ -76,8 +76,8 @@ def _row_of_ones(width: int) -> Array:
 
 
 def attention_mask(padding: Array | None, layout: Layout) -> Array:
-    mask = _row_of_ones(layout.width).repeat(len(layout.stop), 0)  # quicker than filling
-    if padding is not None:
-        np.copyto(mask, 0, where=padding)
-        mask[layout.start == layout.stop, -1] = 1  # attention over nothing at all can give NaN
+    if padding is None:
+        return _row_of_ones(layout.width).repeat(len(layout.stop), 0)  # quicker than filling
+    mask = (~padding).astype(np.int64)
+    mask[layout.start == layout.stop, -1] = 1  # attention over nothing at all can give NaN
     return mask

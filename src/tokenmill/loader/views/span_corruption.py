@@ -24,7 +24,6 @@ from tokenmill.loader.views.view import Columns
 @dataclass(kw_only=True)
 class SpanCorruption(DenoisingView):
     name = "span_corruption"
-    group_tokens = 1 << 18  # a group takes many NumPy calls, whose overhead more rows then share
 
     noise_density: float = 0.15
     mean_noise_span_length: float = 3

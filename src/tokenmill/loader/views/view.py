@@ -30,7 +30,6 @@ class View(ABC):
     shift: ClassVar[int] = 0  # how many tokens the labels are ahead of the inputs
     is_random: ClassVar[bool] = False  # whether it needs `Padded.seeds`
     rows_per_window: ClassVar[int] = 1  # more, if a window's branches get a row each
-    group_tokens: ClassVar[int] = 1 << 18  # small batches are made together up to this size
 
     split: SplitIndex
     _: KW_ONLY
