@@ -140,6 +140,15 @@ def test_a_change_of_weights_keeps_what_is_prefetched(corpus, reads, monkeypatch
     assert len(reads) == len(set(reads)) > 100
 
 
+def test_the_next_step_is_prefetched_however_large_a_step_is(corpus, monkeypatch):
+    monkeypatch.setattr("tokenmill.loader.chunks.CHUNK_TOKENS", 16)
+    loader = corpus.loader("train", 300, source="a", streaming=True, lanes=8, index=True)
+    batcher, batches = loader.dataset.batcher, iter(loader)
+    assert len(list(islice(batches, 2))) == 2
+    prefetched = set(batcher.stream._prefetched)
+    assert set(batcher.row_groups(next(batches)["index"].numpy())) <= prefetched
+
+
 def test_a_batch_of_sorted_data_comes_from_all_over_it(corpus):
     def tenths(lanes):
         loaders = ranks(corpus, batch_size=32, source="a", streaming=True, lanes=lanes)

@@ -17,7 +17,7 @@ from tokenmill.loader.storage.store import DrawnWindows
 
 CHUNK_WINDOWS = 1 << 14
 CHUNK_TOKENS = 1 << 22  # in a stream, which must hold their row groups
-PREFETCH_CHUNKS = 4  # more than a shuffle block, or the stream's threads would idle
+PREFETCH_CHUNKS = 3  # more than a shuffle block, or the stream's threads would idle
 NEARBY_SHARES = 4  # if the lanes take no turns, a rank holds so many times its share of them
 
 
@@ -34,7 +34,7 @@ def chunks_of(run: Run, batcher: Batcher, rank: int, world_size: int) -> Iterato
         return _chunks(run, rank, world_size, view.needs_seeds, CHUNK_WINDOWS)
     pool = _pool_tokens(plan) if plan.widths else 0
     # The lengths of all ranks' windows are looked up a few pools before `step_targets` needs them.
-    all_tokens = _lane_tokens(plan, 1) + PREFETCH_CHUNKS * pool
+    all_tokens = _lane_tokens(plan, 1) + (1 + PREFETCH_CHUNKS) * pool
     batcher.stream.set_limits(_lane_tokens(plan, world_size) + pool, all_tokens)
     # A rank uses only part of each row group in a subset, or if several ranks share a lane.
     options = plan.picker.options
@@ -59,14 +59,17 @@ def _prefetched(chunks: Iterator[Chunk], batcher: Batcher, windows: int) -> Iter
     """Keep the stream about so many windows ahead. The first chunk waits only for its own."""
     assert batcher.stream
     yield from itertools.islice(chunks, 1)
-    coming: deque[tuple[Chunk, list[int]]] = deque()  # each with its row groups
-    while True:
-        while sum(len(c.drawn.indices) for c, _ in coming) < windows and (c := next(chunks, None)):
-            coming.append((c, batcher.row_groups(c.drawn.indices)))
-        batcher.stream.prefetch(list({n: None for _, groups in coming for n in groups}))
-        if not coming:
-            return
-        yield coming.popleft()[0]
+    with_groups = ((chunk, batcher.row_groups(chunk.drawn.indices)) for chunk in chunks)
+    coming = deque(itertools.islice(with_groups, 1))
+    while coming:
+        chunk, groups = coming.popleft()
+        ahead = sum(len(later.drawn.indices) for later, _ in coming)
+        while ahead < windows and (added := next(with_groups, None)):
+            coming.append(added)
+            ahead += len(added[0].drawn.indices)
+        numbers = itertools.chain(groups, *(own for _, own in coming))
+        batcher.stream.prefetch(list(dict.fromkeys(numbers)))
+        yield chunk
 
 
 def _lane_tokens(plan: StepPlan, world_size: int) -> Array:

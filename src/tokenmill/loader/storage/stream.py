@@ -115,10 +115,10 @@ class StreamedStore:
         """
         held = self._held(numbers)
         unused = [n for n in self._prefetched if n not in held and n not in self._used]
-        fits = np.cumsum(self.split.group_tokens[unused[::-1]])[::-1] <= self._spare_tokens
-        self._prefetched = self._held(compress(unused, fits)) | held
+        fits = np.cumsum(self.split.group_tokens[unused]) <= self._spare_tokens
+        self._prefetched = held | self._held(compress(unused, fits))  # the oldest come last
         groups = self._read_missing(numbers)
-        self._prefetched |= groups
+        self._prefetched = groups | self._prefetched
 
     def fetch(self, indices: Array, with_tokens: bool = True) -> store.Windows:
         wanted = dict(places_by_value(self.split.group_of(indices)))
