@@ -22,7 +22,7 @@ from tokenmill.loader.storage.stream import StreamedStore
 from tokenmill.loader.views.padding import Layout, Padded
 from tokenmill.loader.views.view import Columns, View
 
-GROUP_TOKENS = 1 << 18  # small batches are made together up to this size
+TOKENS_AT_ONCE = 1 << 18  # small batches are made together, up to so many tokens in all
 
 # glibc returns a freed array to the system unless it has freed a larger one before (see
 # M_MMAP_THRESHOLD in `man mallopt`). Each batch would then fault in new pages, which takes five
@@ -60,7 +60,7 @@ class Batcher:
         split, indices = self.view.split, indices[indices != FILLER]
         if isinstance(split, ResizedIndex) and len(indices):
             indices = split.parts(indices).stored_windows
-        return np.flatnonzero(np.bincount(split.stored.group_of(indices))).tolist()
+        return np.unique(split.stored.group_of(indices)).tolist()
 
     def fetch(self, drawn: DrawnWindows, with_tokens: bool = True) -> Windows:
         # A filler row is any window, emptied. One of the same step costs a stream no further read.
@@ -113,7 +113,7 @@ class Batcher:
 
 def _groups(first_rows: Array, widths: list[Array]) -> Iterator[tuple[list[int], list[int]]]:
     """Group consecutive steps of equal widths. Yield the widths, and the steps' borders in rows."""
-    group = offsets_of(widths[0] * np.diff(first_rows))[:-1] // GROUP_TOKENS
+    group = offsets_of(widths[0] * np.diff(first_rows))[:-1] // TOKENS_AT_ONCE
     firsts = np.flatnonzero(np.diff([group, *widths], prepend=-1).any(axis=0)).tolist()
     shapes, borders = np.transpose(widths).tolist(), first_rows.tolist()
     for first, stop in pairwise([*firsts, len(shapes)]):

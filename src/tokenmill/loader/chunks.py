@@ -18,7 +18,7 @@ from tokenmill.loader.storage.store import DrawnWindows
 CHUNK_WINDOWS = 1 << 14
 CHUNK_TOKENS = 1 << 22  # in a stream, which must hold their row groups
 PREFETCH_CHUNKS = 3  # more than a shuffle block, or the stream's threads would idle
-NEARBY_SHARES = 4  # if the lanes take no turns, a rank holds so many times its share of them
+NEARBY_SHARES = 4  # a rank whose lanes vary from step to step holds so many times its share
 
 
 class Chunk(NamedTuple):
@@ -73,16 +73,16 @@ def _prefetched(chunks: Iterator[Chunk], batcher: Batcher, windows: int) -> Iter
 
 
 def _lane_tokens(plan: StepPlan, world_size: int) -> Array:
-    """For each source, the tokens of the blocks that a rank's lanes are reading."""
+    """For each source, the tokens of the shuffle blocks that a rank's lanes are reading."""
     split, lanes = plan.picker.split, plan.picker.options.lanes
-    own = lanes // world_size if plan.keeps_lanes else lanes * NEARBY_SHARES // world_size
-    own = np.minimum(own + 2, lanes)  # a rank may share one at each end
+    shares = 1 if plan.ranks_keep_lanes else NEARBY_SHARES
+    own = np.minimum(lanes * shares // world_size + 2, lanes)  # a rank may share one at each end
     group = split.largest_groups()
     return own * np.maximum(split.block_tokens // lanes, group) + group
 
 
 def _pool_tokens(plan: StepPlan) -> Array:
-    """For each source, about the most tokens that a pool has. Any step may draw on any of them."""
+    """About how many tokens of each source a pool can have. Any step may draw on any of them."""
     split = plan.picker.split
     lengths = run_sums(split.group_tokens, split.source_groups) / np.maximum(split.sizes, 1)
     if plan.shares is not None:

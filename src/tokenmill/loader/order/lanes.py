@@ -32,7 +32,8 @@ def _default_lanes(split: SplitIndex, size: StepSize) -> int:
     The world size itself must not count, or it would change the steps.
     """
     sources, tokens = len(split.sources), size.tokens or (size.rows or 0) * split.context_length
-    least, lane_tokens = max(LEAST_GROUPS_HELD // sources, 8), int(split.largest_groups().sum())
+    least = max(LEAST_GROUPS_HELD // sources, 8)
+    lane_tokens = int(split.largest_groups().sum())
     on_one_rank = min(MOST_TOKENS_ON_ONE_RANK // lane_tokens, 64)
     # A step of many tokens can only be for many ranks, of which each holds a part of the lanes.
     on_many_ranks = min(
@@ -59,10 +60,11 @@ def sort_by_lane(draws: Draws, lanes: Array, in_turn: bool, sizes: Array) -> Arr
 
 
 def even_out(cursors: Array, lanes: int, sizes: Array) -> Array:
-    """The order of one source's sorted draws in which each lane has an equal part of each step.
+    """Indices that reorder one source's sorted draws, so that each lane has equal room in a step.
 
     If one lane has a row too many and another a row too few, sorting shifts all lanes between them,
-    and each of their ranks reads another row group. Here that one row fills the gap instead.
+    and each of their ranks reads another row group. Here that one row fills the gap instead. A step
+    whose size does not divide by the lanes keeps its order.
 
     >>> even_out(np.array([0, 4, 8, 2, 6, 1, 5, 3]), lanes=4, sizes=np.array([8])).tolist()
     [0, 1, 3, 4, 5, 6, 7, 2]

@@ -75,10 +75,11 @@ class StepPlan:
         return Turns(self._order(), lanes, None if self.weights else self.epochs.size)
 
     @property
-    def keeps_lanes(self) -> bool:
-        """Whether the lanes have equal parts of each step, so that a rank has the same ones."""
-        alone = len(self.picker.sizes) == 1 and not self.widths and not self.picker.in_pieces
-        return alone or self.turns.lanes > 1
+    def ranks_keep_lanes(self) -> bool:
+        """Whether each rank takes its rows from the same lanes at every step."""
+        if len(self.picker.sizes) > 1:
+            return self.turns.lanes > 1
+        return not self.widths and not self.picker.in_pieces
 
     def _order(self) -> Order:
         origin, sizes = self.origin, self.picker.sizes

@@ -30,7 +30,9 @@ def permute(places: Array, sizes: ArrayLike, keys: ArrayLike, inverse: bool = Fa
         return (mix(keys, half + (turn << 32)) >> 32) * side >> 32
 
     def scrambled(half: Array, turn: int) -> Array:
-        if side.size == np.size(keys) == 1 and side < len(half):  # then a table is quicker
+        if side.size == np.size(keys) == 1 and side < len(
+            half
+        ):  # hash each possible half only once
             return hashed(np.arange(side.item(), dtype=np.uint64), turn).take(half.view(np.int64))
         return hashed(half, turn)
 
@@ -51,6 +53,7 @@ def permute(places: Array, sizes: ArrayLike, keys: ArrayLike, inverse: bool = Fa
 
 
 def _one_if_equal(values: Array) -> Array:
+    """The values as uint64, or only the first if all are equal, which is quicker to work with."""
     first = values.ravel()[:1]
     return (first if (values == first).all() else values).astype(np.uint64, copy=False)
 

@@ -81,5 +81,6 @@ def _read_page(data: bytes, start: int) -> tuple[Array, int]:
     levels, end = page.definition_bytes + page.repetition_bytes, start + header.stored_size
     body = memoryview(data)[start + levels : end]
     if page.is_compressed:
+        # As bytes, because Arrow's allocator would keep several megabytes for each thread.
         body = pa.decompress(body, header.size - levels, "zstd", asbytes=True)
     return np.frombuffer(body, np.uint8)[-4 * page.values :].reshape(4, page.values), end

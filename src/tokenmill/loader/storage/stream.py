@@ -83,7 +83,7 @@ class StreamedStore:
         self.span_type = kept.fetched_type(store.span_type(split.manifest))
         # For the lengths and the targets of other ranks' windows.
         self._without_tokens = StreamedStore(split, with_flags, False) if with_tokens else None
-        self._spare_tokens = 4 * split.block_tokens
+        self._most_unused_tokens = 4 * split.block_tokens  # see `prefetch`
         two_blocks = np.full(len(split.sources), 2 * split.block_tokens)
         self.set_limits(two_blocks, two_blocks)
         self._reset()
@@ -111,11 +111,12 @@ class StreamedStore:
     def prefetch(self, numbers: list[int]) -> None:
         """Begin to read these row groups, and hold them in place of those of the last call.
 
-        A few of those that were never used stay too, as a change of weights only puts them off.
+        Some that were prefetched and never used stay too, since after a change of weights they are
+        usually needed a little later.
         """
         held = self._held(numbers)
         unused = [n for n in self._prefetched if n not in held and n not in self._used]
-        fits = np.cumsum(self.split.group_tokens[unused]) <= self._spare_tokens
+        fits = np.cumsum(self.split.group_tokens[unused]) <= self._most_unused_tokens
         self._prefetched = held | self._held(compress(unused, fits))  # the oldest come last
         groups = self._read_missing(numbers)
         self._prefetched = groups | self._prefetched
@@ -147,7 +148,7 @@ class StreamedStore:
         """Make these the row groups that were used last, and forget those beyond the limits."""
         held = self._held(wanted)
         others = [n for n in self._used if n not in held]
-        if len(others) + len(wanted) > len(self._used):
+        if any(n not in self._used for n in wanted):
             others = self._within_limits(others, wanted)
         self._used = {n: self._used[n] for n in others} | held
         groups = self._read_missing(wanted)
@@ -155,7 +156,7 @@ class StreamedStore:
         return [groups[n] for n in wanted]
 
     def _within_limits(self, numbers: list[int], wanted: list[int]) -> list[int]:
-        """As many of the last of these row groups as fit beside the wanted ones."""
+        """The most recently used of these row groups, as many as fit beside the wanted ones."""
         room, fitting = self.limits.tolist(), []
         for n in [*wanted, *reversed(numbers)]:
             source = self.split.group_sources[n]
@@ -164,14 +165,15 @@ class StreamedStore:
         return list(compress(numbers, reversed(fitting)))
 
     def _read_missing(self, numbers: list[int]) -> Groups:
-        """These row groups, all in one buffer. Threads begin to read those that are not held."""
+        """Begin to read the row groups that are not held. Return all of them, in one buffer."""
         groups = self._held(numbers)
         groups |= self._begin([n for n in numbers if n not in groups])
         if len(groups) == len(numbers):
             return groups
         self._reset()
         tokens = self.split.group_tokens
-        needed = min(self.limits.sum() + tokens[numbers].sum() + self._spare_tokens, tokens.sum())
+        most_held = self.limits.sum() + tokens[numbers].sum() + self._most_unused_tokens
+        needed = min(most_held, tokens.sum())
         # Twice the room, for gaps. What is never written to takes no memory.
         self._buffer = TokenBuffer(self.split, 2 * int(needed), self.with_flags, self.with_tokens)
         return self._begin(numbers)

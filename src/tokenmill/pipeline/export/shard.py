@@ -50,7 +50,7 @@ class RowFormat(msgspec.Struct, frozen=True):
 
 
 def row_group_tokens(source_tokens: int) -> int:
-    """A power of 2, so that a source's files seldom change when it grows.
+    """The size of a source's row groups. It is a power of 2, so growth seldom changes it.
 
     >>> [row_group_tokens(millions * 10**6) for millions in (1, 300, 5000)]
     [262144, 524288, 1048576]
